@@ -1,0 +1,5 @@
+import sys
+
+from fedclip.cli import main
+
+sys.exit(main())
