@@ -1,0 +1,25 @@
+"""A network small enough to learn from scratch on a CPU."""
+
+from torch import Tensor, nn
+
+
+def _block(inputs: int, outputs: int, kernel: tuple[int, int, int], stride: tuple[int, int, int]) -> list[nn.Module]:
+    padding = (kernel[0] // 2, kernel[1] // 2, kernel[2] // 2)
+    return [nn.Conv3d(inputs, outputs, kernel, stride, padding, bias=False), nn.GroupNorm(4, outputs), nn.ReLU(True)]
+
+
+class Tiny(nn.Module):
+    """Four convolutions. GroupNorm, unlike BatchNorm, does not mind that a replica sees only a few clips at a time."""
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.features = nn.Sequential(
+            *_block(3, 16, (1, 5, 5), (1, 4, 4)),
+            *_block(16, 32, (3, 3, 3), (2, 2, 2)),
+            *_block(32, 48, (3, 3, 3), (2, 2, 2)),
+            *_block(48, 64, (3, 3, 3), (1, 1, 1)),
+        )
+        self.head = nn.Linear(64, classes)
+
+    def forward(self, clips: Tensor) -> Tensor:
+        return self.head(self.features(clips).mean((2, 3, 4)))
