@@ -1,0 +1,50 @@
+"""Which device a replica gets, and what it can do."""
+
+import math
+import os
+import shutil
+import subprocess
+
+import torch
+
+from fedclip.errors import FedclipError
+
+
+def gpu_share(clients: int, gpus: int) -> float:
+    """The share of a GPU per simulated client, rounded down to what Ray can count."""
+    return math.floor(10_000 / math.ceil(clients / gpus)) / 10_000
+
+
+def host_gpus() -> int:
+    """How many NVIDIA GPUs the host has, whether or not this process may see them."""
+    if not (program := shutil.which("nvidia-smi")):
+        return 0
+    listed = subprocess.run([program, "-L"], capture_output=True, text=True, check=False).stdout
+    return sum(line.startswith("GPU ") for line in listed.splitlines())
+
+
+def choose_device(wanted: str, *, simulated: bool, clients: int) -> torch.device:
+    """`wanted` is `auto`, `cpu` or a CUDA device. `auto` never takes the CPU on a host that has a GPU."""
+    if wanted != "auto":
+        device = torch.device(wanted)
+        if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+            raise FedclipError(f"the node asks for {wanted}, but torch sees {torch.cuda.device_count()} GPUs")
+        return device
+    if torch.cuda.is_available():
+        return torch.device("cuda")
+    if gpus := host_gpus():
+        if simulated and torch.version.cuda and os.environ.get("CUDA_VISIBLE_DEVICES", "") == "":
+            fix = f"add client-resources-num-gpus={gpu_share(clients, gpus)} to --federation-config"
+        else:
+            fix = "check the driver, CUDA_VISIBLE_DEVICES and that torch is a CUDA build"
+        raise FedclipError(
+            f"this host has a GPU but the client sees none; {fix}, or set federation.device=cpu to train on the CPU"
+        )
+    return torch.device("cpu")
+
+
+def low_precision(device: torch.device) -> torch.dtype | None:
+    """The 16-bit type that the device computes in natively, if any."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None
