@@ -1,0 +1,1 @@
+"""Finding, indexing, decoding and framing videos, on PyAV."""

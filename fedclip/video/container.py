@@ -1,0 +1,43 @@
+"""Opening a video file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+from av.video.stream import VideoStream
+
+from fedclip.errors import VideoError
+
+MAX_PIXELS = 8192 * 8192
+
+
+@contextmanager
+def video_errors(source: object) -> Iterator[None]:
+    """Turn what FFmpeg raises into an error that names the video."""
+    try:
+        yield
+    except (av.FFmpegError, OSError) as error:
+        raise VideoError(f"{source}: {error.strerror}") from None
+
+
+def open_file(path: Path) -> InputContainer:
+    # A playlist that poses as a video must not reach the network.
+    return av.open(path.absolute(), container_options={"protocol_whitelist": "file"})
+
+
+def best_stream(container: InputContainer, source: object) -> VideoStream:
+    stream = container.streams.best("video") if container.streams.video else None
+    if not isinstance(stream, VideoStream) or stream.codec_context is None:
+        raise VideoError(f"{source}: it has no video stream that can be decoded")
+    if stream.width * stream.height > MAX_PIXELS:
+        raise VideoError(f"{source}: frames of {stream.width} × {stream.height} are over the limit of 8192 × 8192")
+    for other in container.streams:
+        if other.index != stream.index:
+            other.discard = av.stream.Discard.all
+    return stream
+
+
+def pixel_aspect(stream: VideoStream) -> float:
+    return float(stream.sample_aspect_ratio or 1)
