@@ -62,6 +62,12 @@ def parse_override(text: str) -> tuple[str, Any]:
     return key, word if wants_text and not isinstance(value, str | bool) else value
 
 
+def flat_settings(config: Config) -> dict[str, Any]:
+    """The sections' keys that are set, as `section.key`."""
+    sections = {name: keys for name, keys in to_plain(config).items() if isinstance(keys, dict)}
+    return {f"{name}.{key}": value for name, keys in sections.items() for key, value in keys.items()}
+
+
 def dump_config(config: Config) -> str:
     return tomli_w.dumps(to_plain(config))
 

@@ -12,6 +12,10 @@ class VideoError(FedclipError):
     """A video, or a part of one, cannot be read."""
 
 
+def describe(error: Exception) -> str:
+    return str(error) if isinstance(error, FedclipError) else f"{type(error).__name__}: {error}"
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, or else a list of them."""
     names = list(known)

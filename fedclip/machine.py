@@ -1,8 +1,11 @@
 """What this machine offers a process."""
 
 import ctypes
+import math
 import os
 import platform
+import shutil
+import subprocess
 
 
 def cores() -> int:
@@ -16,3 +19,16 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(mmap_max, 0)
         libc.mallopt(trim_threshold, 2**31 - 1)
+
+
+def gpu_share(clients: int, gpus: int) -> float:
+    """The share of a GPU per simulated client, rounded down to what Ray can count."""
+    return math.floor(10_000 / math.ceil(clients / gpus)) / 10_000
+
+
+def host_gpus() -> int:
+    """How many NVIDIA GPUs the host has, whether or not this process may see them."""
+    if not (program := shutil.which("nvidia-smi")):
+        return 0
+    listed = subprocess.run([program, "-L"], capture_output=True, text=True, check=False).stdout
+    return sum(line.startswith("GPU ") for line in listed.splitlines())

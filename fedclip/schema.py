@@ -35,8 +35,8 @@ def from_plain(kind: type[T], values: Any, *, base: Path = Path(), section: str 
             checked[name] = _convert(value, hints[name], base)
         except _Mismatch:
             raise FedclipError(f"{key} must be {_describe(hints[name])}, not {value!r}") from None
-        if ranges[name]:
-            _check_range(key, checked[name], *ranges[name])
+        if limits := ranges[name]:
+            _check_range(key, checked[name], *limits)
     return kind(**checked)
 
 

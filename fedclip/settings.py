@@ -76,7 +76,7 @@ class TrainSettings:
     best_after: int = _within(0, 0)
     validate_every: int = _within(1, 1)
     checkpoint_seconds: float = _within(300.0, 0)
-    precision: Literal["float32", "mixed"] = "float32"
+    precision: Literal["auto", "float32", "mixed"] = "auto"
     gpu_speedups: list[Literal["channels-last", "pinned", "fused", "compile"]] = field(default_factory=list)
     seed: int = _within(0, 0, 2**32 - 1)
 
