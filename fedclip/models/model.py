@@ -40,6 +40,11 @@ class Model(nn.Module):
     def classes(self) -> list[str]:
         return self.info.classes
 
+    @property
+    def clips_at_once(self) -> int:
+        pixels = 2**19 if self.mean.is_cpu else 2**24  # a CPU is fastest while its cache holds the work
+        return max(1, pixels // (self.info.clips.frames * self.info.clips.size**2))
+
     def forward(self, clips: Tensor) -> Tensor:
         return self.network(((clips / 255 - self.mean) / self.std).permute(0, 4, 1, 2, 3))
 
@@ -61,11 +66,8 @@ class Model(nn.Module):
     @torch.no_grad()
     def probabilities(self, batch: Batch) -> NDArray[np.float32]:
         """Class probabilities for each clip. The network must be in evaluation mode."""
-        device, (count, frames, _) = self.mean.device, batch.data.shape
-        pixels_at_once = 2**19 if device.type == "cpu" else 2**24  # a CPU is fastest while its cache holds the work
-        at_once = max(1, pixels_at_once // (frames * self.info.clips.size**2))
-        results = []
-        for start in range(0, count, at_once):
+        device, at_once, results = self.mean.device, self.clips_at_once, []
+        for start in range(0, len(batch.data), at_once):
             part = slice(start, start + at_once)
             inputs = self.inputs(torch.from_numpy(batch.data[part]).to(device), batch.colours[part])
             results.append(self.network(inputs).softmax(1))

@@ -23,6 +23,7 @@ class Architecture:
     mean: tuple[float, ...] = (0.45, 0.45, 0.45)
     std: tuple[float, ...] = (0.225, 0.225, 0.225)
     kinetics_clips: dict[str, Any] = field(default_factory=dict)  # how the published weights saw their clips
+    tried_in_bfloat16: bool = True  # only such a network gets it without being asked
 
 
 def _published(build: Factory, file: str, frames: int, stride: int, size: int) -> Architecture:
@@ -36,7 +37,7 @@ ARCHITECTURES = {
     "x3d_m": _published(kinetics.x3d, "X3D_M", 16, 5, 256),
     "x3d_l": _published(partial(kinetics.x3d, depth_factor=5.0), "X3D_L", 16, 5, 356),
     "slowfast_r50": _published(kinetics.slowfast, "SLOWFAST_8x8_R50", 32, 2, 256),
-    "tiny": Architecture(Tiny),
+    "tiny": Architecture(Tiny, tried_in_bfloat16=False),
 }
 
 
@@ -47,7 +48,7 @@ def is_users_own(name: str) -> bool:
 def find_architecture(name: str, code: Path | None = None) -> Architecture:
     """Look a name up. `module:factory` is imported, from the folder `code` if it is there."""
     if is_users_own(name):
-        return Architecture(load_object(name, code))
+        return Architecture(load_object(name, code), tried_in_bfloat16=False)
     if name.startswith("tsm:"):
         backbone = name.removeprefix("tsm:").removeprefix("timm/")
         mean, std = tsm.normalisation(backbone)

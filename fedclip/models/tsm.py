@@ -39,9 +39,10 @@ class TemporalShiftNetwork(nn.Module):
         import timm
 
         super().__init__()
-        self.backbone: Any = timm.create_model(backbone, num_classes=0)
+        images: Any = timm.create_model(backbone, num_classes=0)
+        self.backbone = images
         self.dropout = nn.Dropout(0.2)
-        self.head = nn.Linear(self.backbone.head_hidden_size, classes)
+        self.head = nn.Linear(images.head_hidden_size, classes)
         self.frames = 1
         entries = [entry for block in self.backbone.modules() if (entry := _residual_entry(block))]
         if not entries:

@@ -1,26 +1,11 @@
 """Which device a replica gets, and what it can do."""
 
-import math
 import os
-import shutil
-import subprocess
 
 import torch
 
 from fedclip.errors import FedclipError
-
-
-def gpu_share(clients: int, gpus: int) -> float:
-    """The share of a GPU per simulated client, rounded down to what Ray can count."""
-    return math.floor(10_000 / math.ceil(clients / gpus)) / 10_000
-
-
-def host_gpus() -> int:
-    """How many NVIDIA GPUs the host has, whether or not this process may see them."""
-    if not (program := shutil.which("nvidia-smi")):
-        return 0
-    listed = subprocess.run([program, "-L"], capture_output=True, text=True, check=False).stdout
-    return sum(line.startswith("GPU ") for line in listed.splitlines())
+from fedclip.machine import gpu_share, host_gpus
 
 
 def choose_device(wanted: str, *, simulated: bool, clients: int) -> torch.device:

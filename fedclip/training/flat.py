@@ -47,7 +47,7 @@ class FlatWeights:
         """Put `weights` into the network and return its state dict."""
         self.vector.copy_(torch.from_numpy(weights.vector))
         for name, value in weights.counters.items():
-            self.counters[name].copy_(torch.from_numpy(value))
+            self.counters[name].copy_(value)
         return self.network.state_dict()
 
     def training_mode(self) -> None:
@@ -59,7 +59,7 @@ class FlatWeights:
 @dataclass(frozen=True)
 class Weights:
     vector: NDArray[np.float32]
-    counters: dict[str, NDArray[np.generic]]
+    counters: dict[str, Tensor]
 
 
 def _freeze(network: nn.Module, settings: ModelSettings) -> list[nn.Module]:

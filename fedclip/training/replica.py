@@ -42,7 +42,8 @@ class DeviceBatch:
 class Replica:
     def __init__(self, spec: ReplicaSpec, device: torch.device) -> None:
         self.spec, self.device = spec, device
-        network = find_architecture(spec.info.architecture, spec.code).build(len(spec.info.classes))
+        architecture = find_architecture(spec.info.architecture, spec.code)
+        network = architecture.build(len(spec.info.classes))
         self.model = Model(network, spec.info).to(device)
         self.weights = FlatWeights(network, spec.model)
         self.weights.training_mode()
@@ -50,7 +51,9 @@ class Replica:
         self._optimizer = _optimizer(network, spec.train, fused="fused" in self._speedups)
         self._parameters = [value for group in self._optimizer.param_groups for value in group["params"]]
         self._forward = torch.compile(network, mode="reduce-overhead") if "compile" in self._speedups else network
-        self._precision = low_precision(device) if spec.train.precision == "mixed" else None
+        measured = architecture.tried_in_bfloat16 and device.type == "cpu"
+        mixed = spec.train.precision == "mixed" or (spec.train.precision == "auto" and measured)
+        self._precision = low_precision(device) if mixed else None
         self._scaler = torch.amp.GradScaler(device.type, enabled=self._precision is torch.float16)
         self._uploads = torch.cuda.Stream(device) if "pinned" in self._speedups else None
         self._class_weights = torch.tensor(spec.class_weights, device=device) if spec.class_weights else None

@@ -1,0 +1,1 @@
+"""A Flower Grid over ZeroMQ connections that stay open for the whole run."""
