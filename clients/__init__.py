@@ -1,0 +1,1 @@
+"""The Flower ClientApp: one replica on one device."""

@@ -1,0 +1,1 @@
+"""Run folders, and starting Flower to train them."""

@@ -1,0 +1,59 @@
+"""The ServerApp. It trains the run folders of a `fedclip` command's job, or one recipe for plain `flwr run`."""
+
+import logging
+import shlex
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from flwr.app import Context
+from flwr.serverapp import Grid, ServerApp
+
+from fedclip.config import load_config
+from fedclip.errors import FedclipError
+from fedclip.runs.folder import RunFolder
+from fedclip.runs.job import Job
+from server.nodes import Nodes
+
+app = ServerApp()
+
+# Flower's simulation, which shares this process, would run at most cores + 4 clients at once.
+if engine := sys.modules.get("flwr.server.superlink.fleet.vce.vce_api"):
+    engine.ThreadPoolExecutor = partial(ThreadPoolExecutor, 256)  # type: ignore[attr-defined]
+
+
+@app.main()
+def main(grid: Grid, context: Context) -> None:
+    settings = {key: str(value) for key, value in context.run_config.items()}
+    job = Job.open(Path(settings["job"])) if settings["job"] else _job_of(settings)
+    failures = []
+    with closing(Nodes(grid, patient=bool(settings["job"]))) as nodes:
+        for folder in map(RunFolder, job.runs):
+            if job.is_cancelled():
+                break
+            try:
+                with folder.training():
+                    nodes.open(folder.config().federation, folder.note)
+                    from server.trainer import Trainer  # torch loads while the nodes start
+
+                    Trainer(folder, nodes, job.is_cancelled).run()
+            except Exception as error:
+                logging.getLogger("flwr").exception(
+                    "%s failed", folder.path, exc_info=not isinstance(error, FedclipError)
+                )
+                failures.append(str(error))
+                nodes.close()
+    if failures:
+        raise FedclipError(failures[0])
+
+
+def _job_of(settings: dict[str, str]) -> Job:
+    from fedclip.runs.prepare import new_run
+
+    config = load_config(settings["config"], shlex.split(settings["set"]))
+    say = logging.getLogger("flwr").info
+    folder = new_run(config, Path(settings["out"]) if settings["out"] else None, say)
+    say(f"the results go to {folder.path}")
+    return Job([folder.path])
