@@ -1,6 +1,6 @@
 """Faster CPU versions of the layers of 3-D networks, with the same parameters and results.
 
-PyTorch's CPU kernels are good at matrix products and 2-D convolutions on channels-last data, and slow at
+PyTorch's CPU kernels are good at 2-D convolutions on channels-last data, and slow at
 3-D convolutions, above all the backward pass of depthwise ones. On any other device, and while a network is
 being traced, each layer is the stock one.
 """
@@ -48,26 +48,23 @@ class _Depthwise(torch.autograd.Function):
     def backward(context: Any, outer: Tensor) -> tuple[Tensor, Tensor, None]:
         features, weight = context.saved_tensors
         outer, stride, channels, frames = _to_last(outer), context.stride[1:], len(weight), features.shape[1]
-        strided = stride != (1, 1)
-        if strided:
-            inner = torch.zeros_like(features)
-        else:
-            inner = _to_last(functional.conv3d(_to_first(outer), weight.flip(2, 3, 4), None, 1, 1, 1, channels))
-        weight_gradient = torch.zeros_like(weight)
+        weight_gradient = torch.zeros_like(weight, dtype=torch.float32)
         for tap, shift in enumerate((-1, 0, 1)):
             seen = slice(max(shift, 0), frames + min(shift, 0))
             made = slice(max(-shift, 0), frames - max(shift, 0))
             for clip in range(len(features) if frames > abs(shift) else 0):
-                by_input, by_weight, _ = torch.ops.aten.convolution_backward(
+                weight_gradient[:, :, tap] += torch.ops.aten.convolution_backward(
                     _images(outer[clip, made]),
                     _images(features[clip, seen]),
                     weight[:, :, tap].contiguous(),
-                    *(None, stride, (1, 1), (1, 1), False, (0, 0), channels, (strided, True, False)),
-                )
-                weight_gradient[:, :, tap] += by_weight
-                if strided:
-                    _images(inner[clip, seen]).add_(by_input)
-        return _to_first(inner), weight_gradient, None
+                    *(None, stride, (1, 1), (1, 1), False, (0, 0), channels, (False, True, False)),
+                )[1]
+        if stride != (1, 1):  # the gradient of a stride is a grid with zeros between its values
+            spaced = torch.zeros_like(features)
+            spaced[:, :, :: stride[0], :: stride[1]] = outer
+            outer = spaced
+        inner = functional.conv3d(_to_first(outer), weight.flip(2, 3, 4), None, 1, 1, 1, channels)
+        return inner, weight_gradient, None
 
 
 class FastConv3d(nn.Conv3d):
@@ -76,9 +73,9 @@ class FastConv3d(nn.Conv3d):
             return super().forward(features)
         kernel, stride, padding, weight = self.kernel_size, self.stride, self.padding, self.weight
         clips, channels, frames, height, width = features.shape
-        if kernel == (1, 1, 1) and self.groups == 1:
-            rows = _to_last(features[:, :, :: stride[0], :: stride[1], :: stride[2]] if max(stride) > 1 else features)
-            return _to_first(functional.linear(rows, weight.flatten(1), self.bias))
+        if kernel == (1, 1, 1) and max(stride) > 1:
+            features, stride = features[:, :, :: stride[0], :: stride[1], :: stride[2]], (1, 1, 1)
+            frames = features.shape[2]
         if kernel[0] == stride[0] == 1:  # each frame is an image
             images = _to_last(features).flatten(0, 1)
             result = _conv2d(images, weight[:, :, 0], self.bias, stride[1:], padding[1:], 1, self.groups)

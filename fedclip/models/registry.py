@@ -52,7 +52,9 @@ def find_architecture(name: str, code: Path | None = None) -> Architecture:
     if name.startswith("tsm:"):
         backbone = name.removeprefix("tsm:").removeprefix("timm/")
         mean, std = tsm.normalisation(backbone)
-        return Architecture(partial(tsm.TemporalShiftNetwork, backbone), partial(tsm.download, backbone), mean, std)
+        build, fetch = partial(tsm.TemporalShiftNetwork, backbone), partial(tsm.download, backbone)
+        # Depthwise layers, as in MobileNets, train more slowly in bfloat16.
+        return Architecture(build, fetch, mean, std, tried_in_bfloat16=backbone.startswith("resnet"))
     if name not in ARCHITECTURES:
         raise FedclipError(f"unknown model {name!r}; {suggest(name, [*ARCHITECTURES, 'tsm:NAME', 'module:factory'])}")
     return ARCHITECTURES[name]

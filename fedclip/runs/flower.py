@@ -33,11 +33,11 @@ class Flower:
         self._early_log = scratch / "superlink.log"
         command = []
         if superlink:
-            self._environment = flower_environment()
+            self.environment = flower_environment()
         else:
             with socket.create_server(("127.0.0.1", 0)) as probe:
                 self._port = probe.getsockname()[1]
-            self._environment = private_environment(scratch, self._port)
+            self.environment = private_environment(scratch, self._port)
             command = [self._program("flower-superlink"), "--insecure", "--simulation"]
             command += ["--host", "127.0.0.1", "--port", str(self._port)]
         with self._early_log.open("ab") as log:
@@ -46,7 +46,7 @@ class Flower:
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
-                env=self._environment,
+                env=self.environment,
                 cwd=scratch,
                 start_new_session=True,  # Ctrl-C is for the command alone, which then asks for a checkpoint
             )
@@ -64,14 +64,14 @@ class Flower:
         if not self._superlink:
             clients = max(config.federation.clients for config in configs)
             command += ["--federation-config", federation_flags(clients, _usable_gpus())]
-            self._wait_for_superlink()
+            self.wait_for_superlink()
         with log.open("ab") as file:
             process = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
                 stdout=file,
                 stderr=file,
-                env=self._environment,
+                env=self.environment,
                 start_new_session=True,
             )
         self._stack.callback(process.wait)
@@ -82,11 +82,11 @@ class Flower:
         return process, lock
 
     def _program(self, name: str) -> str:
-        if not (path := which(name, path=self._environment["PATH"])):
+        if not (path := which(name, path=self.environment["PATH"])):
             raise FedclipError(f"Flower's program {name} is missing; install fedclip again")
         return path
 
-    def _wait_for_superlink(self) -> None:
+    def wait_for_superlink(self) -> None:
         began, guard = time.monotonic(), psutil.Process(self._guard.pid)
         while time.monotonic() - began < START_SECONDS:
             with socket.socket() as probe:

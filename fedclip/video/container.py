@@ -31,8 +31,9 @@ def best_stream(container: InputContainer, source: object) -> VideoStream:
     stream = container.streams.best("video") if container.streams.video else None
     if not isinstance(stream, VideoStream) or stream.codec_context is None:
         raise VideoError(f"{source}: it has no video stream that can be decoded")
-    if stream.width * stream.height > MAX_PIXELS:
-        raise VideoError(f"{source}: frames of {stream.width} × {stream.height} are over the limit of 8192 × 8192")
+    width, height = stream.codec_context.width, stream.codec_context.height
+    if width * height > MAX_PIXELS:
+        raise VideoError(f"{source}: frames of {width} × {height} are over the limit of 8192 × 8192")
     for other in container.streams:
         if other.index != stream.index:
             other.discard = av.stream.Discard.all

@@ -115,7 +115,7 @@ def build_index(path: Path) -> VideoIndex:
             and keys[0][0] <= min(stamp or 0 for stamp in stamps)
         )
         time_base, header_rate = float(stream.time_base or 1), float(stream.guessed_rate or 25)
-        pixels = stream.width * stream.height
+        pixels = codec.width * codec.height
     counted = False
     if exact:
         pts = np.sort(np.array(stamps, np.int64))

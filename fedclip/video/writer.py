@@ -31,8 +31,8 @@ def write_video(
         codec.time_base, codec.colorspace = CLOCK, 6  # BT.601, which the conversion from RGB uses
         for number, picture in enumerate(frames):
             if number == 0:
-                stream.width = max(2, round(picture.shape[1] * pixel_aspect / 2) * 2)
-                stream.height = max(2, round(picture.shape[0] / 2) * 2)
+                codec.width = max(2, round(picture.shape[1] * pixel_aspect / 2) * 2)
+                codec.height = max(2, round(picture.shape[0] / 2) * 2)
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), "rgb24")
             frame.time_base, frame.pts = CLOCK, round((number / fps if times is None else times[number]) / CLOCK)
             container.mux(stream.encode(frame))
