@@ -4,7 +4,8 @@ import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, get_args
+from types import UnionType
+from typing import Any, Union, get_args, get_origin
 
 import tomli_w
 
@@ -58,7 +59,9 @@ def parse_override(text: str) -> tuple[str, Any]:
     except tomllib.TOMLDecodeError:
         return key, word
     hint = keys_of(Config).get(key)
-    wants_text = {str, Path} & {hint, *get_args(hint)}  # a folder may be called 2024
+    wants_text = {str, Path} & set(
+        get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint]
+    )  # a folder may be called 2024
     return key, word if wants_text and not isinstance(value, str | bool) else value
 
 

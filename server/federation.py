@@ -49,7 +49,7 @@ class Federation:
                 "threads": federation.threads or 0,
             }
             contents[client] = RecordDict({m.CONFIG: ConfigRecord(setup), m.SNAPSHOT: m.pack_bytes(save(snapshot))})  # type: ignore[arg-type]
-        replies = self.roster.ask(m.SETUP, contents)
+        replies = self.roster.ask(m.SETUP, contents, federation.join_seconds)
         self.devices |= {client: m.values(reply, m.CONFIG)["device"] for client, reply in replies.items()}
         self.strategy.anchor(self.roster.alive[client] for client in replies)
 

@@ -28,9 +28,9 @@ class Roster:
         numbers = self._nodes.grid.push_messages(sent) if sent else []
         return dict(zip(numbers, (message.metadata.dst_node_id for message in sent), strict=True))
 
-    def collect(self, ticket: Ticket) -> dict[int, Message]:
+    def collect(self, ticket: Ticket, more_seconds: float = 0.0) -> dict[int, Message]:
         """The replies, by client and in client order. A client's exception ends the run; its absence does not."""
-        waiting, replies, deadline = dict(ticket), {}, time.monotonic() + self._timeout
+        waiting, replies, deadline = dict(ticket), {}, time.monotonic() + self._timeout + more_seconds
         while waiting:
             for reply in self._nodes.grid.pull_messages(list(waiting)):
                 node = waiting.pop(reply.metadata.reply_to_message_id)
@@ -52,8 +52,8 @@ class Roster:
             raise FedclipError(f"every client is lost (the last while {self.doing}); resume from the last checkpoint")
         return dict(sorted(replies.items()))
 
-    def ask(self, kind: str, contents: dict[int, RecordDict]) -> dict[int, RecordDict]:
-        replies = self.collect(self.send(self.messages(kind, contents)))
+    def ask(self, kind: str, contents: dict[int, RecordDict], more_seconds: float = 0.0) -> dict[int, RecordDict]:
+        replies = self.collect(self.send(self.messages(kind, contents)), more_seconds)
         return {client: reply.content for client, reply in replies.items()}
 
     def messages(self, kind: str, contents: dict[int, RecordDict]) -> list[Message]:

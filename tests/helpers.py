@@ -62,7 +62,7 @@ def make_numbered_set(folder):
         f"code = {json.dumps(str(OWN_CODE))}\n"
         '[data]\nformat = "intervals"\nvideos = "."\nlabels = "labels.csv"\nbackground = false\n'
         '[clips]\nframes = 4\nstride = 2\nsize = 16\nscale = [1, 1]\nshort = "drop"\nstreams = 3\nbuffer = 5\n'
-        '[model]\nname = "nets:Small"\n[train]\nepochs = 2\nbatch_size = 6\nlr = 0.05\n[federation]\nthreads = 1\n'
+        '[model]\nname = "nets:Small"\n[train]\nepochs = 2\nbatch_size = 6\nlr = 0.01\n[federation]\nthreads = 1\n'
     )
     return folder / "recipe.toml"
 

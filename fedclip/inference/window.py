@@ -44,7 +44,7 @@ class SlidingClassifier:
         return self.classify() if self.add(frame, seconds) else None
 
     def add(self, frame: NDArray[np.uint8] | VideoFrame, seconds: float) -> bool:
-        """Take a frame, and say whether a window is due. A PyAV frame may be cropped in place."""
+        """Take a frame, and say whether a window is due."""
         frames = self._model.info.clips.frames
         if self._next is None or abs(seconds - self._next) > max(1.0, frames * self._step):  # a start, or a break
             with self._lock:

@@ -5,11 +5,11 @@ from torch import Tensor, nn
 
 def _block(inputs: int, outputs: int, kernel: tuple[int, int, int], stride: tuple[int, int, int]) -> list[nn.Module]:
     padding = (kernel[0] // 2, kernel[1] // 2, kernel[2] // 2)
-    return [nn.Conv3d(inputs, outputs, kernel, stride, padding, bias=False), nn.GroupNorm(4, outputs), nn.ReLU(True)]
+    return [nn.Conv3d(inputs, outputs, kernel, stride, padding, bias=False), nn.BatchNorm3d(outputs), nn.ReLU(True)]
 
 
 class Tiny(nn.Module):
-    """Four convolutions. GroupNorm, unlike BatchNorm, does not mind that a replica sees only a few clips at a time."""
+    """Four convolutions, and then the strongest response in each frame, wherever the action is."""
 
     def __init__(self, classes: int) -> None:
         super().__init__()
@@ -22,4 +22,4 @@ class Tiny(nn.Module):
         self.head = nn.Linear(64, classes)
 
     def forward(self, clips: Tensor) -> Tensor:
-        return self.head(self.features(clips).mean((2, 3, 4)))
+        return self.head(self.features(clips).amax((3, 4)).mean(2))

@@ -19,7 +19,7 @@ from fedclip.errors import FedclipError
 from fedclip.runs.bundle import stage_bundle
 from fedclip.runs.folder import RunFolder
 from fedclip.runs.job import Job
-from fedclip.runs.simulation import federation_flags, flower_environment, private_environment
+from fedclip.runs.simulation import federation_flags, flower_environment, free_port, private_environment
 
 START_SECONDS = 120
 LONGEST_SCRATCH_PATH = 20  # Ray puts sockets under it, and their paths may have 107 bytes
@@ -35,8 +35,7 @@ class Flower:
         if superlink:
             self.environment = flower_environment()
         else:
-            with socket.create_server(("127.0.0.1", 0)) as probe:
-                self._port = probe.getsockname()[1]
+            self._port = free_port()
             self.environment = private_environment(scratch, self._port)
             command = [self._program("flower-superlink"), "--insecure", "--simulation"]
             command += ["--host", "127.0.0.1", "--port", str(self._port)]

@@ -1,6 +1,7 @@
 """The environment and the flags that Flower's programs are started with."""
 
 import os
+import socket
 import sysconfig
 from pathlib import Path
 
@@ -22,6 +23,11 @@ def federation_flags(clients: int, gpus: int | None = None) -> str:
     gpus = host_gpus() if gpus is None else gpus
     flags = f"num-supernodes={clients} client-resources-num-cpus=1 init-args-num-cpus={clients}"
     return f"{flags} client-resources-num-gpus={gpu_share(clients, gpus)}" if gpus else flags
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def flower_environment() -> dict[str, str]:

@@ -18,6 +18,7 @@ class Decoder:
         self.path, self._index, self._threads = path, index, threads
         self._frames: Iterator[tuple[int, VideoFrame]] | None = None
         self._next = 0
+        self._last: VideoFrame | None = None
         self._wanted_pts = 0
         self._wanted: set[int] = set()
         with video_errors(path):
@@ -40,6 +41,9 @@ class Decoder:
         index = self._index
         self._wanted, self._wanted_pts = set(index.pts[numbers].tolist()), int(index.pts[numbers[-1]])
         for number in numbers:
+            if self._last is not None and number == self._next - 1:  # a slow video shows one frame in two clips
+                yield self._last
+                continue
             key = index.key_before(number)
             if self._frames is None or not index.keys[key, 0] <= self._next <= number:
                 self._frames = self._decode_from(key)
@@ -49,7 +53,7 @@ class Decoder:
             if frame is None or found != number or frame.is_corrupt:
                 self._frames = None
                 raise VideoError(f"{self.path}: frame {number} is damaged or missing")
-            self._next = number + 1
+            self._next, self._last = number + 1, frame
             yield frame
 
     def _decode_from(self, key: int) -> Iterator[tuple[int, VideoFrame]]:

@@ -1,14 +1,17 @@
 """From a decoded frame to the square that the model sees: upright, cropped before it is scaled."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import numpy as np
 from av import VideoFrame
+from av.video.plane import VideoPlane
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
-from fedclip.pixels import chroma_size, colour_code, frame_bytes
+from fedclip.pixels import chroma_size, colour_code, frame_bytes, rgb_from_yuv
 from fedclip.settings import ClipSettings
 
 Turn = tuple[bool, bool, bool]  # whether to transpose a stored picture, then flip it across, then down
@@ -16,6 +19,8 @@ PAPER_ZOOM = (256 / 224, 320 / 224)
 JITTER_ZOOM = (1.0, 1.1)
 _MATRIX_OF = {1: 1, 9: 2, 10: 2}  # FFmpeg's colour spaces as `pixels.MATRICES`; all others count as BT.601
 _FULL_RANGE = 2
+_TO_RGB = 255 * rgb_from_yuv()
+cv2.setNumThreads(1)  # the reader has threads of its own
 
 
 def zoom_range(clips: ClipSettings) -> tuple[float, float]:
@@ -48,62 +53,55 @@ class Framer:
         self.colour = 0
 
     def draw(self, frame: VideoFrame, view: View, out: NDArray[np.uint8]) -> None:
-        """Fill `out`, which has `shape`. The frame is cropped in place."""
+        """Fill `out`, which has `shape`."""
         transposed, flip_x, flip_y = self._turn = self._turn or orientation(frame)
-        self._crop(frame, view, self._turn)
-        size, half = self._size, chroma_size(self._size)
+        left, top, right, bottom = self._box(frame, view, self._turn)
+        y, u, v = (np.ndarray((p.height, p.width), np.uint8, p, strides=(p.line_size, 1)) for p in self._planes(frame))
+        chroma = np.s_[top // 2 : (bottom + 1) // 2, left // 2 : (right + 1) // 2]
+        size, half = self._size, self._size if self._rgb else chroma_size(self._size)
+        planes = [_scale(y[top:bottom, left:right], size), _scale(u[chroma], half), _scale(v[chroma], half)]
+        turn = transposed, flip_x != view.mirror, flip_y
+        if any(turn):
+            planes = [np.ascontiguousarray(upright(plane, turn)) for plane in planes]
         if self._rgb:
-            scaled = self._reformatter.reformat(frame, size, size, "rgb24", interpolation="BILINEAR", threads=1)
-            pairs = [(scaled.to_ndarray(), out)]
+            cv2.transform(cv2.merge(planes), _TO_RGB[self.colour], out)
         else:
-            scaled = self._to_yuv(frame)
-            targets = [out[: size**2].reshape(size, size), *out[size**2 :].reshape(2, half, half)]
-            pairs = [
-                (np.ndarray(target.shape, np.uint8, plane, strides=(plane.line_size, 1)), target)
-                for plane, target in zip(scaled.planes, targets, strict=True)
-            ]
-        for source, target in pairs:
-            target[:] = upright(source, (transposed, flip_x != view.mirror, flip_y))
+            np.concatenate(planes, None, out)
 
-    def _crop(self, frame: VideoFrame, view: View, turn: Turn) -> None:
+    def _box(self, frame: VideoFrame, view: View, turn: Turn) -> tuple[int, int, int, int]:
+        """In the stored picture. It starts on even pixels, so that chroma stays in place."""
         transposed, flip_x, flip_y = turn
         x, y = 1 - view.x if flip_x else view.x, 1 - view.y if flip_y else view.y
         x, y = (y, x) if transposed else (x, y)
-        width, height = float(frame.width), float(frame.height)
+        across, down = float(frame.width), float(frame.height)
         if self._square:
-            height = min(width * self._aspect, height)
-            width = height / self._aspect
-        spare_x, spare_y = frame.width - round(width / view.zoom), frame.height - round(height / view.zoom)
-        spare_x, spare_y = min(spare_x, frame.width - 1), min(spare_y, frame.height - 1)
-        if spare_x or spare_y:
-            left, top = int(x * spare_x) & ~1, int(y * spare_y) & ~1  # even, so that chroma stays in place
-            frame.crop_left, frame.crop_right = left, spare_x - left
-            frame.crop_top, frame.crop_bottom = top, spare_y - top
-            frame.apply_cropping(unaligned=True)
+            down = min(across * self._aspect, down)
+            across = down / self._aspect
+        width, height = max(1, round(across / view.zoom)), max(1, round(down / view.zoom))
+        left, top = int(x * (frame.width - width)) & ~1, int(y * (frame.height - height)) & ~1
+        return left, top, left + width, top + height
 
-    def _to_yuv(self, frame: VideoFrame) -> VideoFrame:
-        """Scale, leaving the colour matrix and range as they are wherever the source has them."""
-        size, name = self._size, frame.format.name
-        if name.startswith(("yuv", "nv", "yuyv", "uyvy", "p01")):
-            full = frame.color_range == _FULL_RANGE or name.startswith("yuvj")
-            self.colour = colour_code(_MATRIX_OF.get(frame.colorspace, 0), full)
-            target = "yuvj420p" if name.startswith("yuvj") else "yuv420p"
-            return self._reformatter.reformat(frame, size, size, target, interpolation="BILINEAR", threads=1)
-        self.colour = colour_code(0, False)
-        return self._reformatter.reformat(
-            frame, size, size, "yuv420p", None, "ITU601", "BILINEAR", dst_color_range="MPEG", threads=1
-        )
+    def _planes(self, frame: VideoFrame) -> Sequence[VideoPlane]:
+        """As 8-bit 4:2:0, in the source's own colour matrix and range wherever it has them."""
+        name = frame.format.name
+        if not name.startswith(("yuv", "nv", "yuyv", "uyvy", "p01")):
+            self.colour = colour_code(0, False)
+            options = {"dst_colorspace": "ITU601", "dst_color_range": "MPEG", "threads": 1}
+            return self._reformatter.reformat(frame, format="yuv420p", **options).planes  # type: ignore[arg-type]
+        full = frame.color_range == _FULL_RANGE or name.startswith("yuvj")
+        self.colour = colour_code(_MATRIX_OF.get(frame.colorspace, 0), full)
+        wanted = "yuvj420p" if name.startswith("yuvj") else "yuv420p"
+        return (frame if name == wanted else self._reformatter.reformat(frame, format=wanted, threads=1)).planes
 
 
-def copy_of(frame: VideoFrame) -> VideoFrame:
-    """A frame that outlives the cropping of the original."""
-    copy = VideoFrame(frame.width, frame.height, frame.format.name)
-    copy.colorspace, copy.color_range, copy.chroma_location = frame.colorspace, frame.color_range, frame.chroma_location
-    for source, target in zip(frame.planes, copy.planes, strict=True):
-        rows, into = (np.frombuffer(plane, np.uint8).reshape(plane.height, -1) for plane in (source, target))
-        width = min(rows.shape[1], into.shape[1])
-        into[:, :width] = rows[:, :width]
-    return copy
+def _scale(plane: NDArray[Any], size: int) -> NDArray[Any]:
+    """By halves at most, so that every pixel counts. That is several times faster than FFmpeg's scaler."""
+    while plane.shape != (size, size):
+        height, width = plane.shape
+        if min(height, width) >= 2 * size:  # exact halves are the fastest, and cost at most a line at the edge
+            plane = plane[: height & ~1, : width & ~1]
+        plane = cv2.resize(plane, (max(size, width // 2), max(size, height // 2)))
+    return plane
 
 
 def upright(picture: NDArray[Any], turn: Turn) -> NDArray[Any]:

@@ -5,14 +5,13 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from av import VideoFrame
 from numpy.typing import NDArray
 
 from fedclip.pixels import Pixels
 from fedclip.settings import ClipSettings
 from fedclip.video.container import video_errors
 from fedclip.video.decoder import Decoder
-from fedclip.video.framing import Framer, View, copy_of
+from fedclip.video.framing import Framer, View
 from fedclip.video.index import VideoIndex
 
 SAME_RATE = 0.01  # 29.97 and 30 frames per second are one rate
@@ -64,25 +63,14 @@ class ClipSource:
         self.video = video
         self._decoder = Decoder(video.path, video.index, threads)
         self._framer = Framer(clips, self._decoder.pixel_aspect, rgb=rgb)
-        self._kept: tuple[int, VideoFrame] | None = None
 
     def read(self, frames: NDArray[np.int64], view: View) -> Pixels:
         numbers, places = np.unique(frames, return_inverse=True)
-        data, wanted, done = np.empty((len(numbers), *self._framer.shape), np.uint8), numbers.tolist(), 0
-        kept, self._kept = self._kept, None
+        data = np.empty((len(numbers), *self._framer.shape), np.uint8)
         with video_errors(self.video.path):
-            if kept and kept[0] == wanted[0]:
-                self._draw(*kept, view, data[0], last=len(wanted) == 1)
-                done = 1
-            for place, frame in enumerate(self._decoder.frames(wanted[done:]) if wanted[done:] else (), done):
-                self._draw(wanted[place], frame, view, data[place], last=place == len(wanted) - 1)
+            for frame, out in zip(self._decoder.frames(numbers.tolist()), data, strict=True):
+                self._framer.draw(frame, view, out)
         return Pixels(data if np.array_equal(numbers, frames) else data[places], self._framer.colour)
-
-    def _draw(self, number: int, frame: VideoFrame, view: View, out: NDArray[np.uint8], *, last: bool) -> None:
-        times = self.video.index.times
-        if last and self.video.resampled and (times[number + 1] - times[number]) * self.video.tick_rate > 1:
-            self._kept = number, copy_of(frame)  # it shows for over a tick, so the next clip may start on it
-        self._framer.draw(frame, view, out)
 
     def close(self) -> None:
         self._decoder.close()

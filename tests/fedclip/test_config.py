@@ -46,7 +46,8 @@ def test_a_run_never_overwrites_another(numbered, tmp_path, capsys):
 
 def test_paths_start_from_the_file_and_overrides_from_the_working_directory(numbered, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    config = load_config(numbered, ["data.videos=2024"])
+    config = load_config(numbered, ["data.videos=2024", "data.where={day=1}"])
+    assert config.data.where == {"day": 1}
     assert (config.data.videos, config.data.labels) == (tmp_path / "2024", numbered.parent / "labels.csv")
     (tmp_path / "saved.toml").write_text("\ufeff" + dump_config(config), newline="\r\n")
     assert load_config("saved.toml") == config

@@ -114,7 +114,7 @@ def test_a_node_is_cut_off_and_rejoins_and_flwr_stop_frees_all(lab, numbered):
         server, "long", configured(numbered, federation__clients=3, model__name="nets:Dropping", train__epochs=10**5)
     )
     notes = run.path / "notes.log"
-    wait_for(lambda: steps_logged(run.path))
+    wait_for(lambda: len(steps_logged(run.path)) > 10)
     nodes[0].run("ip link set eth0 down")
     wait_for(lambda: "is lost" in notes.read_text(), 30)
     nodes[0].run("ip link set eth0 up")

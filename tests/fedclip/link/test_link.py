@@ -56,7 +56,10 @@ def test_a_client_without_the_keys_gets_nothing_and_disturbs_nothing(link):
     public, secret = (key.decode() for key in zmq.curve_keypair())
     strangers = [withdrawn, replace(invitation, secret=secret), replace(invitation, name=public, secret=secret)]
     received = []
-    for stranger in [*strangers, wire.Invitation(link.address, public, secret, "" if invitation.server_key else public)]:
+    for stranger in [
+        *strangers,
+        wire.Invitation(link.address, public, secret, "" if invitation.server_key else public),
+    ]:
         with pytest.raises(FedclipError, match="refused this node's keys"):
             dial.serve(stranger, received.append)
     assert not received and link.get_node_ids() == [7] and ask(link, 7) is True

@@ -118,7 +118,7 @@ def test_changes_are_refused_by_name(runs, numbered, tmp_path, capsys):
     run = runs["mixed", 11].path
     before = (run / "config.toml").read_text()
     assert cli(capsys, "resume", run)[0] == 0
-    assert "train.lr was 0.05, is 0.1" in cli(capsys, "resume", run, "--set", "train.lr=0.1")[2]
+    assert "train.lr was 0.01, is 0.1" in cli(capsys, "resume", run, "--set", "train.lr=0.1")[2]
     assert "has taken 11 steps" in cli(capsys, "resume", run, "--set", "train.steps=3")[2]
     moved = shutil.copytree(numbered.parent, tmp_path / "moved")
     write_numbered(moved / "v1.mp4", 80, video=9)

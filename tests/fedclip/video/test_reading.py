@@ -50,7 +50,7 @@ def source_of(path, rgb=True, **clips):
         ("unordered.avi", "libx264", {"bf": "2"}, 0),
         ("b-frames.avi", "mpeg4", {"bf": "2"}, 0),
         ("hevc.mp4", "libx265", {"x265-params": "log-level=none"}, 0),
-        ("vp8.webm", "libvpx", {"qmin": "2"}, 0),
+        ("vp8.webm", "libvpx", {"qmax": "20"}, 0),
     ],
 )
 def test_any_seek_gives_the_right_frames(tmp_path, name, codec, options, first_pts):
@@ -100,7 +100,11 @@ def test_a_crop_has_true_proportions_and_whole_keeps_all(tmp_path):
 )
 def test_colours_are_true_for_the_reader_and_the_model(tmp_path, layout, matrix, space, span):
     def tag(stream):
-        stream.codec_context.pix_fmt, stream.codec_context.colorspace, stream.codec_context.color_range = layout, space, span
+        stream.codec_context.pix_fmt, stream.codec_context.colorspace, stream.codec_context.color_range = (
+            layout,
+            space,
+            span,
+        )
 
     picture = np.full((32, 32, 3), (200, 60, 30), np.uint8)
     path = encode(

@@ -1,0 +1,48 @@
+"""Clips of 16 × 224 × 224 with the paper's crop, per CPU-second, from long 720p H.264."""
+
+import random
+import time
+from collections import deque
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import av
+import torch
+
+from benchmarks import inputs, peers
+from benchmarks.timing import Table, seconds
+from fedclip import ClipReader, load_config
+from fedclip.data.dataset import load_dataset
+from fedclip.data.plan import plan_epoch
+from fedclip.data.reader import read_clips
+from fedclip.machine import keep_freed_memory
+
+
+def run() -> Table:
+    torch.set_num_threads(1)
+    keep_freed_memory()
+    path, cpu = inputs.video(), partial(seconds, clock=time.process_time)
+    with TemporaryDirectory() as scratch:
+        config = load_config(
+            inputs.recipe(Path(scratch), path, 6, 60, "mpii-sequential", {"clips.order": "mixed", "clips.threads": 1})
+        )
+        plan, rgb = plan_epoch(load_dataset(config), "train"), ClipReader(config)
+        rates = {
+            "fedclip, mixed order": len(plan) / cpu(lambda: deque(read_clips(plan), 0)),
+            "fedclip's ClipReader (RGB), mixed order": len(rgb) / cpu(lambda: deque(rgb, 0)),
+        }
+    in_order = list(range(0, 60 * inputs.FPS - 16, 16))
+    scattered = random.Random(0).sample(in_order, 30)
+    for peer in (peers.pytorchvideo, peers.torchcodec, peers.decord2):
+        for order, starts in (("random", scattered), ("in order", in_order)):
+            if peer is not peers.pytorchvideo or order == "random":
+                rates[f"{peer.__name__}, {order}"] = len(starts) / cpu(partial(deque, map(peer(path), starts), 0))
+    with av.open(path) as container:
+        container.streams.video[0].codec_context.thread_count = 1
+        rates["bare decoding, the limit"] = 60 * inputs.FPS / 16 / cpu(lambda: deque(container.decode(video=0), 0))
+    ours = next(iter(rates.values()))
+    return [
+        ["Reader", "clips per CPU-second", "fedclip's lead"],
+        *([n, f"{r:.1f}", f"{ours / r:.2f}"] for n, r in rates.items()),
+    ]
