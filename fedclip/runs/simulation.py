@@ -52,6 +52,7 @@ def private_environment(scratch: Path, port: int) -> dict[str, str]:
     return environment | {
         "HOME": str(home),
         "FLWR_HOME": str(home),
+        "RAY_worker_niceness": "0",  # by default the clients would give way to every other process
         "RAY_TMPDIR": str(scratch),
         "FLWR_SUPEREXEC_TASK_POLL_INTERVAL": "0.25",
         "HF_HUB_OFFLINE": "1",  # the command has already fetched the weights
