@@ -10,6 +10,7 @@ from fedclip.settings import ClipSettings
 
 Numbers = NDArray[np.int64]
 MOST_WASTE = 0.1  # the share of decoding that may be repeated because a video is read in stretches
+MOST_BUFFERED = 0.05  # of an epoch; training waits while the buffer fills
 SEEK_FRAMES = 2  # the cost of a seek, in decoded frames
 DECODER_BYTES_PER_PIXEL = 24  # an open decoder holds about a dozen frames and their motion data
 

@@ -141,6 +141,7 @@ def _arrange(
         key[start:end] = keys[keys.searchsorted(first[start:end], "right") - 1]
     if random and clips.order == "mixed":
         streams, buffer, _ = order.memory_plan(clips, max(source.index.pixels for source in videos))
+        buffer = max(1, min(buffer, int(len(video) * order.MOST_BUFFERED)))
         stretch = order.stretches(video, first, last, key)
         return (
             stretch,
