@@ -13,7 +13,7 @@ from flwr.serverapp import Grid, ServerApp
 
 from fedclip.config import load_config
 from fedclip.errors import FedclipError
-from fedclip.runs.folder import RunFolder
+from fedclip.runs.folder import Interrupted, RunFolder
 from fedclip.runs.job import Job
 from server.nodes import Nodes
 
@@ -39,6 +39,8 @@ def main(grid: Grid, context: Context) -> None:
                     from server.trainer import Trainer  # torch loads while the nodes start
 
                     Trainer(folder, nodes, job.is_cancelled).run()
+            except Interrupted:
+                break
             except Exception as error:
                 logging.getLogger("flwr").exception(
                     "%s failed", folder.path, exc_info=not isinstance(error, FedclipError)

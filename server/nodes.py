@@ -11,6 +11,7 @@ from flwr.serverapp import Grid
 import fedclip
 from fedclip.errors import FedclipError
 from fedclip.link.grid import LinkGrid
+from fedclip.runs.folder import Interrupted
 from fedclip.runs.simulation import federation_flags
 from fedclip.settings import FederationSettings
 from fedclip.training import messages as m
@@ -84,7 +85,10 @@ class Nodes:
         """Nodes that can take a lost client's place now. Others are invited, for a later call."""
         if self.simulated:  # Ray's dead actors never come back
             return []
-        online = [node for node in self._flower.get_node_ids() if node not in busy]
+        try:
+            online = [node for node in self._flower.get_node_ids() if node not in busy]
+        except SystemExit:  # how Flower answers after `flwr stop`
+            raise Interrupted from None
         if self.link is None or not wanted:
             return online[:wanted]
         linked, now = self.link.get_node_ids(), time.monotonic()

@@ -59,6 +59,7 @@ class Trainer:
         except Interrupted:
             self._checkpoint()
             self._journal.publish("interrupted")
+            raise
         except Exception as error:
             with suppress(FedclipError):  # a full disk must not hide the cause
                 self._journal.publish("failed", describe(error))

@@ -43,7 +43,7 @@ def soak(folder, kills, draw):
             time.sleep(draw.uniform(0, 0.5))
 
         wait_for_progress()
-        for _ in range(min(draw.randint(0, 2), kills - done.total() - 1)):
+        for _ in range(min(draw.choice([0, 1, 2, 2, 2]), kills - done.total() - 1)):
             draw.choice(named(command, "ray::ClientAppActor")).kill()
             done["client"] += 1
             wait_for_progress()

@@ -1,11 +1,20 @@
 """A network small enough to learn from scratch on a CPU."""
 
 from torch import Tensor, nn
+from torch.nn import functional
+
+
+class _Norm(nn.BatchNorm3d):
+    def forward(self, features: Tensor) -> Tensor:
+        if features[:, 0].numel() > 1:
+            return super().forward(features)
+        # One small clip can shrink to a single value for each channel, which has no variance of its own.
+        return functional.batch_norm(features, self.running_mean, self.running_var, self.weight, self.bias)
 
 
 def _block(inputs: int, outputs: int, kernel: tuple[int, int, int], stride: tuple[int, int, int]) -> list[nn.Module]:
     padding = (kernel[0] // 2, kernel[1] // 2, kernel[2] // 2)
-    return [nn.Conv3d(inputs, outputs, kernel, stride, padding, bias=False), nn.BatchNorm3d(outputs), nn.ReLU(True)]
+    return [nn.Conv3d(inputs, outputs, kernel, stride, padding, bias=False), _Norm(outputs), nn.ReLU(True)]
 
 
 class Tiny(nn.Module):

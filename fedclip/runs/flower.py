@@ -1,5 +1,6 @@
 """Flower's processes for one job. None of them outlives the command."""
 
+import re
 import socket
 import subprocess
 import sys
@@ -107,7 +108,8 @@ def start_flower(superlink: str | None) -> Iterator[Flower]:
 
 
 def last_words(log: Path) -> str:
-    lines = [line.strip(" │╭╮╰╯─") for line in log.read_text(encoding="utf-8", errors="replace").splitlines()]
+    text = re.sub(r"\x1b\[\d+m", "", log.read_text(encoding="utf-8", errors="replace"))
+    lines = [line.strip(" │╭╮╰╯─") for line in text.splitlines()]
     return " ".join([line for line in lines if line][-3:])
 
 

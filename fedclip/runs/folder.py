@@ -96,8 +96,9 @@ class RunFolder:
             self.set_status("running")
             try:
                 yield
-            except Interrupted:
+            except (Interrupted, SystemExit):
                 self.set_status("interrupted")
+                raise
             except Exception as error:
                 with suppress(FedclipError):  # a full disk must not hide the cause
                     self.set_status("failed", describe(error))

@@ -80,7 +80,10 @@ def run_all(folders: list[RunFolder], log: Path, superlink: str | None = None) -
                 with suppress(TimeoutExpired):
                     process.wait(LOG_SECONDS)
                 if status in ("queued", "running"):
-                    folder.set_status("failed", f"Flower's run ended early ({last_words(log)}); see {log}")
+                    cause = f"did not start ({last_words(log)})" if status == "queued" else "was killed or crashed"
+                    folder.set_status(
+                        "failed", f"the ServerApp {cause}; see {log}, then `fedclip resume {folder.path}`"
+                    )
                 break
     return [folder.summary() for folder in folders]
 
