@@ -42,7 +42,5 @@ def run() -> Table:
         container.streams.video[0].codec_context.thread_count = 1
         rates["bare decoding, the limit"] = 60 * inputs.FPS / 16 / cpu(lambda: deque(container.decode(video=0), 0))
     ours = next(iter(rates.values()))
-    return [
-        ["Reader", "clips per CPU-second", "fedclip's lead"],
-        *([n, f"{r:.1f}", f"{ours / r:.2f}"] for n, r in rates.items()),
-    ]
+    rows: Table = [[name, f"{rate:.1f}", f"{ours / rate:.2f}"] for name, rate in rates.items()]
+    return [["Reader", "clips per CPU-second", "fedclip's lead"], *rows]

@@ -42,7 +42,7 @@ class ClipSettings:
     mirror_swap: list[list[str]] = field(default_factory=list)
     order: Literal["sequential", "mixed", "shuffled", "random"] = "mixed"
     short: Literal["loop", "drop"] = "loop"
-    streams: int = _within(32, 1, 128)
+    streams: int = _within(128, 1, 512)
     buffer: int = _within(512, 1)
     memory_mb: int = _within(1200, 16)
     threads: int | None = _within(None, 1, 256)

@@ -1,5 +1,6 @@
 """The `fedclip` command. Results go to stdout, progress to stderr, and a failure exits non-zero."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,9 @@ from fedclip.tables import printable
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     from fedclip.cli import commands
+
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is spelled out
+        sys.stdout.reconfigure(errors="backslashreplace")
 
     try:
         failures = getattr(commands, options.command)(options) or []

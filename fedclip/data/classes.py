@@ -24,7 +24,7 @@ def unify(labels: Iterable[str], problems: list[str]) -> dict[str, str]:
         raise FedclipError(f"the labels have {len(spellings)} classes, over the limit of {MAX_CLASSES}; wrong column?")
     names: dict[str, str] = {}
     for counts in spellings.values():
-        name = min(counts, key=lambda label: (-counts[label], label)).strip()
+        name = " ".join(min(counts, key=lambda label: (-counts[label], label)).split())
         names |= dict.fromkeys(counts, name)
         if len(counts) > 1:
             problems.append(f"{' and '.join(map(repr, sorted(counts)))} are taken as one class, {name!r}")

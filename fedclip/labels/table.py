@@ -15,7 +15,7 @@ from fedclip.settings import DataSettings
 ROLES = ("video", "label", "start", "end", "start_frame", "end_frame", "split")
 HEADER_WITHIN = 30  # rows
 FORMULA_GUARD = re.compile(r"^'(?='*[=+\-@\t\r])")  # what `tables.csv_text` puts before a cell that could run
-_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+[.,]?\d*(?:[eE]-\d+)?|[.,]\d+)", re.ASCII)
+_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+[.,]?\d*(?:[eE][-+]?\d\d?)?|[.,]\d+)", re.ASCII)
 
 
 def read(data: DataSettings) -> list[Interval]:

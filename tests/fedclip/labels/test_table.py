@@ -20,7 +20,7 @@ def rows(config):
         "\ufeffVideo; Start ;END;Label\r\na.mp4;1,5;62,25;wave\r\n;;;\r\nb.mp4;0;3;señal\r\n",
         "label\tvideo\tstart\tend\t\nwave\ta.mp4\t00:00:01.50\t1:02,25\t\n\nseñal\tb.mp4\t0\t3\t\n",
         'My labels, week 3\n\nvideo, start, end, label\n"a.mp4", "1,5", 62.25, wave \nb.mp4,0,3,señal\n',
-        "sep=;\rvideo;start;end;label;note\ra.mp4;1.5;62.25;wave\rb.mp4;0;3;señal;x,y\r",
+        "sep=;\rvideo;start;end;label;note\ra.mp4;1.5;62.25;wave\rb.mp4;0;3E+00;señal;x,y\r",
     ],
 )
 def test_a_table_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
