@@ -1,5 +1,6 @@
 """A network small enough to learn from scratch on a CPU."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -18,12 +19,12 @@ def _block(inputs: int, outputs: int, kernel: tuple[int, int, int], stride: tupl
 
 
 class Tiny(nn.Module):
-    """Four convolutions, and then the strongest response in each frame, wherever the action is."""
+    """Four convolutions on the frames and their changes, and then the strongest response in each frame."""
 
     def __init__(self, classes: int) -> None:
         super().__init__()
         self.features = nn.Sequential(
-            *_block(3, 16, (1, 5, 5), (1, 4, 4)),
+            *_block(6, 16, (1, 5, 5), (1, 4, 4)),
             *_block(16, 32, (3, 3, 3), (2, 2, 2)),
             *_block(32, 48, (3, 3, 3), (2, 2, 2)),
             *_block(48, 64, (3, 3, 3), (1, 1, 1)),
@@ -31,4 +32,6 @@ class Tiny(nn.Module):
         self.head = nn.Linear(64, classes)
 
     def forward(self, clips: Tensor) -> Tensor:
-        return self.head(self.features(clips).amax((3, 4)).mean(2))
+        changes = torch.diff(clips, dim=2, prepend=clips[:, :, :1])
+        both = torch.cat([clips.movedim(1, -1), changes.movedim(1, -1)], -1).movedim(-1, 1)  # channels-last
+        return self.head(self.features(both).amax((3, 4)).mean(2))
