@@ -99,7 +99,7 @@ def evaluate(options: Namespace) -> None:
             [key, f"{value:.3f}" if key == "loss" else f"{value:.1%}"] for key, value in headline(metrics).items()
         ]
         print(text_table(facts), text_table(class_rows(metrics)), sep="\n", end="")
-    notes = [f"{cause}; it is skipped" for cause in metrics["damaged"].values()]
+    notes = list(metrics["problems"])
     picture = options.picture or file.with_name(f"{file.stem}-{options.split}-confusion.svg")
     try:
         write_file(picture, confusion_chart(metrics["confusion"]))

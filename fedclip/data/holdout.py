@@ -5,9 +5,14 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from fedclip.errors import FedclipError
+from fedclip.errors import FedclipError, listing
 from fedclip.labels.interval import Interval
 from fedclip.settings import Config
+
+NOTHING_TO_HOLD_OUT = (
+    "no video can be held out for validation, as there is only one video or group; "
+    "add more, name the splits yourself, or set data.val_share = 0 to go without"
+)
 
 
 def assign_splits(intervals: list[Interval], config: Config, problems: list[str]) -> None:
@@ -22,15 +27,14 @@ def assign_splits(intervals: list[Interval], config: Config, problems: list[str]
             classes[groups[interval.video]].add(interval.label)
         seed = config.train.seed if data.seed is None else data.seed
         held = _choose(classes, data.val_share, seed)
-        if training and not held:
-            raise FedclipError(
-                f"no {'group' if data.group else 'video'} can be held out for validation without taking a class out "
-                "of training; add videos, name the splits yourself, or set data.val_share = 0 to go without"
-            )
         for interval in training:
             interval.split = "val" if groups[interval.video] in held else "train"
         count = sum(group in held for group in groups.values())
-        problems.append(f"no validation split is given, so {count} of {len(groups)} videos are held out (seed {seed})")
+        held_out = f"no validation split is given, so {count} of {len(groups)} videos are held out (seed {seed})"
+        problems += [held_out] if held else [NOTHING_TO_HOLD_OUT] if training else []
+        left = {interval.label for interval in training if interval.split == "train"}
+        if gone := sorted({interval.label for interval in training} - left):
+            problems.append(f"that leaves nothing of {listing(map(repr, gone))} to train on; see data.val_share")
     if data.group:
         sides = Counter(group for group, _ in {(groups[interval.video], interval.split) for interval in intervals})
         problems += [f"the group {group!r} is in more than one split" for group in sorted(sides) if sides[group] > 1]
@@ -64,12 +68,12 @@ def _matched(pattern: str, video: str) -> str:
 
 
 def _choose(classes: dict[str, set[str]], share: float, seed: int) -> set[str]:
-    """About `share` of each class's groups, rarest class first, always leaving every class a group to train on."""
-    names = sorted(classes)
+    """About `share` of each class's groups, rarest class first. Where it can, it leaves every class in training."""
+    names = [str(name) for name in np.random.default_rng(seed).permutation(sorted(classes))]
     having = defaultdict(list)
-    for number in np.random.default_rng(seed).permutation(len(names)):
-        for label in classes[names[number]]:
-            having[label].append(names[number])
+    for name in names:
+        for label in classes[name]:
+            having[label].append(name)
     held: set[str] = set()
     taken: Counter[str] = Counter()
     for label in sorted(having, key=lambda label: (len(having[label]), label)):
@@ -79,4 +83,4 @@ def _choose(classes: dict[str, set[str]], share: float, seed: int) -> set[str]:
             if group not in held and all(taken[other] + 1 < len(having[other]) for other in classes[group]):
                 held.add(group)
                 taken.update(classes[group])
-    return held
+    return held or set(names[:1] if len(names) > 1 else [])

@@ -40,7 +40,8 @@ def evaluate(model: Model, config: Config, split: str = "val") -> dict[str, Any]
                 scores.add([*readable], model.probabilities(Batch.of([*readable.values()])))
     damaged = {**dataset.damaged, **scores.losses.causes}
     uncut = _timeline_metrics(model, dataset, split, damaged)
-    return {"step": model.info.step, "split": split, **uncut, **scores.metrics(), "damaged": damaged}
+    problems = list(dict.fromkeys([*dataset.problems, *(f"{cause}; it is skipped" for cause in damaged.values())]))
+    return {"step": model.info.step, "split": split, **uncut, **scores.metrics(), "problems": problems}
 
 
 def _timeline_metrics(model: Model, dataset: Dataset, split: str, damaged: dict[str, str]) -> dict[str, float]:

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from fedclip.config import flat_settings
+from fedclip.config import flat_settings, override
 from fedclip.data.dataset import Dataset
 from fedclip.errors import FedclipError, listing
 from fedclip.runs.folder import RunFolder
+from fedclip.settings import Config
 
 FILE = "checkpoint/origin.json"
 # These cannot change a result. The data's paths are among them because the data itself is compared.
@@ -16,16 +17,16 @@ FREE_KEYS = {
 }
 
 
-def _describe(dataset: Dataset) -> dict[str, Any]:
-    settings = {key: value for key, value in flat_settings(dataset.config).items() if key not in FREE_KEYS}
-    return {"settings": settings, "videos": dataset.fingerprints()}
+def _binding(config: Config) -> dict[str, Any]:
+    return {key: value for key, value in flat_settings(config).items() if key not in FREE_KEYS}
 
 
 def record_or_check(folder: RunFolder, dataset: Dataset) -> None:
-    now = _describe(dataset)
+    now: dict[str, Any] = {"settings": _binding(dataset.config), "videos": dataset.fingerprints()}
     if not (then := folder.read(FILE)):
         folder.write(FILE, now)
         return
+    then["settings"] = _binding(override(Config(), then["settings"]))  # keys of a later release take their defaults
     changed = {
         part: sorted(key for key in {*then[part], *now[part]} if then[part].get(key) != now[part].get(key))
         for part in now

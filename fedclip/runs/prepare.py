@@ -12,6 +12,7 @@ import numpy as np
 from fedclip.config import dump_config, override
 from fedclip.data.classes import class_key
 from fedclip.data.dataset import Dataset, load_dataset
+from fedclip.data.holdout import NOTHING_TO_HOLD_OUT
 from fedclip.data.plan import Plan, plan_epoch
 from fedclip.errors import FedclipError, suggest
 from fedclip.files import write_file
@@ -110,6 +111,8 @@ def _check_data(dataset: Dataset) -> Plan:
     dataset.check_lost()
     if question := dataset.background_question():
         raise FedclipError(question)
+    if NOTHING_TO_HOLD_OUT in dataset.problems:
+        raise FedclipError(NOTHING_TO_HOLD_OUT)
     plans = {name: plan_epoch(dataset, name) for name in ("train", "val")}
     for name, plan in plans.items():
         if not len(plan) and (name == "train" or dataset.splits[name].intervals):

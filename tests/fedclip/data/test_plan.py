@@ -10,8 +10,9 @@ from fedclip.data.dataset import load_dataset
 from fedclip.data.order import deal, memory_plan, through_buffer
 from fedclip.data.plan import plan_epoch
 from fedclip.pixels import frame_bytes
+from fedclip.runs.prepare import prepare
 from fedclip.settings import ClipSettings
-from tests.helpers import table_config
+from tests.helpers import table_config, write_numbered
 
 
 def dataset_of(folder, rows, **keys):
@@ -106,8 +107,16 @@ def test_held_out_videos_cover_the_classes_and_keep_people_apart(tmp_path, group
 
 
 def test_one_video_cannot_validate_itself(tmp_path):
+    write_numbered(tmp_path / "v.mp4", 21)
+    dataset = dataset_of(tmp_path, [("v", 0, 20, "a")], data__val_share=0.2)
     with pytest.raises(FedclipError, match="no video can be held out"):
-        dataset_of(tmp_path, [("v", 0, 20, "a")], data__val_share=0.2)
+        prepare(dataset.config)
+
+
+def test_a_class_that_holding_out_takes_from_training_is_named(tmp_path):
+    dataset = dataset_of(tmp_path, [("u", 0, 20, "a"), ("v", 0, 20, "b")], data__val_share=0.2)
+    (run,) = dataset.splits["val"].runs
+    assert f"that leaves nothing of {run.label!r} to train on" in dataset.problems[1]
 
 
 def test_dealing():
