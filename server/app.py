@@ -1,10 +1,12 @@
 """The ServerApp. It trains the run folders of a `fedclip` command's job, or one recipe for plain `flwr run`."""
 
+import gc
 import logging
 import shlex
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from fedclip.config import load_config
 from fedclip.errors import FedclipError
 from fedclip.runs.folder import Interrupted, RunFolder
 from fedclip.runs.job import Job
+from fedclip.runs.prepare import new_run
 from server.nodes import Nodes
 
 app = ServerApp()
@@ -36,9 +39,11 @@ def main(grid: Grid, context: Context) -> None:
             try:
                 with folder.training():
                     nodes.open(folder.config().federation, folder.note)
-                    from server.trainer import Trainer  # torch loads while the nodes start
+                    with _collector_paused():
+                        from server.trainer import Trainer  # torch loads while the nodes start
 
-                    Trainer(folder, nodes, job.is_cancelled).run()
+                        trainer = Trainer(folder, nodes, job.is_cancelled)
+                    trainer.run()
             except Interrupted:
                 break
             except Exception as error:
@@ -51,11 +56,20 @@ def main(grid: Grid, context: Context) -> None:
         raise FedclipError(failures[0])
 
 
-def _job_of(settings: dict[str, str]) -> Job:
-    from fedclip.runs.prepare import new_run
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Importing torch parses source while Flower's threads do, and in Python 3.11 a collection then breaks `ast`."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
+
+def _job_of(settings: dict[str, str]) -> Job:
     config = load_config(settings["config"], shlex.split(settings["set"]))
     say = logging.getLogger("flwr").info
-    folder = new_run(config, Path(settings["out"]) if settings["out"] else None, say)
+    with _collector_paused():
+        folder = new_run(config, Path(settings["out"]) if settings["out"] else None, say)
     say(f"the results go to {folder.path}")
     return Job([folder.path])

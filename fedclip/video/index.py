@@ -1,7 +1,6 @@
 """Where each frame of a video is. Headers are not trusted: the index comes from the packets themselves."""
 
 import hashlib
-import io
 import json
 import os
 import zlib
@@ -9,12 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from zipfile import BadZipFile
 
 import av
 import numpy as np
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
 
 from fedclip.errors import FedclipError, VideoError
 from fedclip.files import write_file
@@ -73,17 +73,18 @@ def load_index(path: Path) -> VideoIndex:
     with video_errors(path):
         status = path.stat()
     stamp = [CACHE_VERSION, av.__version__, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-    cached = cache_folder() / "index" / f"{hashlib.sha256(os.fsencode(path.absolute())).hexdigest()}.npz"
-    with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(cached) as stored:
-        facts = json.loads(stored["facts"].item())
+    cached = cache_folder() / "index" / f"{hashlib.sha256(os.fsencode(path.absolute())).hexdigest()}.safetensors"
+    with suppress(OSError, ValueError, KeyError, SafetensorError):
+        stored = load(cached.read_bytes())
+        facts = json.loads(stored["facts"].tobytes())
         if facts.pop("stamp") == stamp:
             return VideoIndex(stored["pts"], stored["keys"], **facts)
     index = build_index(path)
     facts = {name: value for name, value in vars(index).items() if not isinstance(value, np.ndarray)}
-    np.savez(content := io.BytesIO(), pts=index.pts, keys=index.keys, facts=json.dumps({**facts, "stamp": stamp}))
+    text = np.frombuffer(json.dumps({**facts, "stamp": stamp}).encode(), np.uint8)
     with suppress(OSError, FedclipError):  # a cache that cannot be written only costs time
         cached.parent.mkdir(parents=True, exist_ok=True)
-        write_file(cached, content.getvalue(), durable=False)
+        write_file(cached, save({"pts": index.pts, "keys": index.keys, "facts": text}), durable=False)
     return index
 
 

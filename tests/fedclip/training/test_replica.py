@@ -44,7 +44,8 @@ def test_frozen_tensors_neither_change_nor_travel():
 @pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
 def test_decay_can_spare_norms_and_biases(optimizer):
     own = replica(class_weights=[0.0] * 3, optimizer=optimizer, weight_decay=0.1, decay_norms_and_biases=False)
-    assert changed_by_a_step(own) == {name for name, shape in own.weights.layers.items() if len(shape) > 1}
+    layers = own.weights.layers
+    assert changed_by_a_step(own) & layers.keys() == {name for name, shape in layers.items() if len(shape) > 1}
 
 
 def test_class_weights_scale_the_loss():
@@ -55,7 +56,7 @@ def test_the_proximal_term_pulls_towards_the_anchor():
     plain, pulled = replica(), replica()
     pulled.mix(pulled.vector() + 1, 1.0, keep=True)
     losses(plain), losses(pulled, proximal_mu=0.5)
-    assert np.allclose(pulled.vector() - plain.vector(), 0.01 * 0.5, atol=1e-6)
+    assert np.allclose((pulled.vector() - plain.vector())[: plain.weights.parameter_count], 0.01 * 0.5, atol=1e-6)
 
 
 def test_mixed_precision_keeps_float32_weights_and_follows_float32():

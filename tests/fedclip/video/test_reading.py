@@ -50,7 +50,7 @@ def source_of(path, rgb=True, **clips):
         ("unordered.avi", "libx264", {"bf": "2"}, 0),
         ("b-frames.avi", "mpeg4", {"bf": "2"}, 0),
         ("hevc.mp4", "libx265", {"x265-params": "log-level=none"}, 0),
-        ("vp8.webm", "libvpx", {"qmax": "20"}, 0),
+        ("vp8.webm", "libvpx", {"qmin": "2", "qmax": "20", "b": "500k"}, 0),
     ],
 )
 def test_any_seek_gives_the_right_frames(tmp_path, name, codec, options, first_pts):
