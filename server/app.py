@@ -3,7 +3,9 @@
 import gc
 import logging
 import shlex
+import signal
 import sys
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -31,10 +33,16 @@ if engine := sys.modules.get("flwr.server.superlink.fleet.vce.vce_api"):
 def main(grid: Grid, context: Context) -> None:
     settings = {key: str(value) for key, value in context.run_config.items()}
     job = Job.open(Path(settings["job"])) if settings["job"] else _job_of(settings)
-    failures = []
+    failures, stopped = [], threading.Event()
+    if threading.current_thread() is threading.main_thread():  # in deployment, where `flwr stop` arrives as SIGINT
+        signal.signal(signal.SIGINT, lambda *_: stopped.set())
+
+    def is_cancelled() -> bool:
+        return stopped.is_set() or job.is_cancelled()
+
     with closing(Nodes(grid, patient=bool(settings["job"]))) as nodes:
         for folder in map(RunFolder, job.runs):
-            if job.is_cancelled():
+            if is_cancelled():
                 break
             try:
                 with folder.training():
@@ -42,7 +50,7 @@ def main(grid: Grid, context: Context) -> None:
                     with _collector_paused():
                         from server.trainer import Trainer  # torch loads while the nodes start
 
-                        trainer = Trainer(folder, nodes, job.is_cancelled)
+                        trainer = Trainer(folder, nodes, is_cancelled)
                     trainer.run()
             except Interrupted:
                 break

@@ -7,6 +7,8 @@ from dataclasses import asdict
 
 from flwr.app import ConfigRecord, Message, RecordDict
 from flwr.serverapp import Grid
+from flwr.supercore.run import RunNotRunningException
+from httpx import HTTPStatusError
 
 import fedclip
 from fedclip.errors import FedclipError
@@ -87,7 +89,7 @@ class Nodes:
             return []
         try:
             online = [node for node in self._flower.get_node_ids() if node not in busy]
-        except SystemExit:  # how Flower answers after `flwr stop`
+        except (HTTPStatusError, RunNotRunningException):  # how the SuperLink answers after `flwr stop`
             raise Interrupted from None
         if self.link is None or not wanted:
             return online[:wanted]

@@ -96,7 +96,7 @@ class RunFolder:
             self.set_status("running")
             try:
                 yield
-            except (Interrupted, SystemExit):
+            except Interrupted:
                 self.set_status("interrupted")
                 raise
             except Exception as error:
