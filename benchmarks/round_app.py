@@ -63,6 +63,5 @@ def main(grid: Grid, context: Context) -> None:
             grid.push_messages([Message(offer, node, m.JOIN) for node, offer in offers.items()])
             while len(link.get_node_ids()) < len(everyone):
                 time.sleep(0.2)
-            _round_seconds(link, everyone, 60)  # until the new processes have their memory
             results |= {f"{name} {count}": _round_seconds(link, everyone[:count], 60) for count in (2, 4)}
     Path(str(context.run_config["out"])).write_text(json.dumps(results))
