@@ -52,3 +52,6 @@ class Batch:
     @classmethod
     def of(cls, clips: Sequence[Pixels], labels: Sequence[int] = ()) -> "Batch":
         return cls(np.stack([clip.data for clip in clips]), [clip.colour for clip in clips], list(labels))
+
+    def part(self, places: list[int]) -> "Batch":
+        return Batch(self.data[places], [self.colours[n] for n in places], [self.labels[n] for n in places])

@@ -13,6 +13,7 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 import fedclip
+from fedclip.pixels import Batch
 from fedclip.runs.prepare import Start
 from fedclip.schema import to_plain
 from fedclip.strategies import PartialMomentum, WrappedStrategy
@@ -92,18 +93,18 @@ class Federation:
         whole = {client: load(m.unpack_bytes(reply[m.SNAPSHOT])) for client, reply in replies.items() if snapshots}
         return Weights(vector, counters), whole
 
-    def classify(self, step: int, merged: Weights, clips: dict[int, Labelled]) -> dict[int, NDArray[np.float32]]:
-        """The merged model's class probabilities for each clip, by its key."""
+    def classify(self, step: int, merged: Weights, batch: Batch) -> NDArray[np.float32]:
+        """The merged model's class probabilities for each clip."""
         results: dict[int, NDArray[np.float32]] = {}
-        while left := [key for key in clips if key not in results]:
+        while left := [key for key in range(len(batch.data)) if key not in results]:
             messages = self.strategy.configure_evaluate(step, m.pack(merged.vector), ConfigRecord(), self._nodes.grid)
             asked = {}
             for place, message in enumerate(messages[: len(left)]):
                 keys = asked[message.metadata.dst_node_id] = left[place :: len(messages)]
-                m.put_batch(message.content, batch_of([clips[key] for key in keys]))
+                m.put_batch(message.content, batch.part(keys))
             for reply in self.roster.collect(self.roster.send(messages[: len(left)])).values():
                 results |= zip(asked[reply.metadata.src_node_id], m.unpack(reply.content[m.PROBABILITIES]), strict=True)
-        return results
+        return np.stack([results[key] for key in sorted(results)])
 
     def _deal(self, clips: Clips, step: int) -> dict[int, list[Labelled]]:
         """By node."""

@@ -5,19 +5,19 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
+import numpy as np
 import torch
 from flwr.app import ConfigRecord
+from numpy.typing import NDArray
 
 from fedclip.data.plan import plan_epoch
-from fedclip.data.reader import read_clips
-from fedclip.errors import FedclipError, VideoError, describe
+from fedclip.errors import FedclipError, describe
 from fedclip.evaluation.clips import ClipScores
 from fedclip.machine import keep_freed_memory
 from fedclip.models.store import save_model
-from fedclip.pixels import frame_bytes
+from fedclip.pixels import Batch, frame_bytes
 from fedclip.runs import checkpoint
 from fedclip.runs.folder import Interrupted, RunFolder
 from fedclip.runs.journal import Journal
@@ -143,18 +143,12 @@ class Trainer:
         plan, clips = plan_epoch(dataset, "val"), dataset.clips
         each = min(VALIDATION_CLIPS, math.ceil(VALIDATION_BYTES / (clips.frames * frame_bytes(clips.size))))
         scores = ClipScores(dataset, "val", plan, dataset.classes)
-        with closing(read_clips(plan)) as reader:
-            numbered = enumerate(reader)
-            while part := dict(islice(numbered, each * self._config.federation.clients)):
-                self._check_cancelled()
-                readable = {}
-                for number, pixels in part.items():
-                    if isinstance(pixels, VideoError):
-                        scores.lose(number, pixels)
-                    else:
-                        readable[number] = pixels, int(plan.label[number])
-                for number, probabilities in self._federation.classify(self._journal.step, merged, readable).items():
-                    scores.add([number], probabilities[None])
+
+        def classify(batch: Batch) -> NDArray[np.float32]:
+            self._check_cancelled()
+            return self._federation.classify(self._journal.step, merged, batch)
+
+        scores.score_all(classify, each * self._config.federation.clients)
         return scores
 
     def _keep_if_best(self, score: float, merged: Callable[[], Weights], val: dict[str, Any] | None = None) -> None:

@@ -4,6 +4,7 @@ import json
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -117,6 +118,7 @@ def predict(options: Namespace) -> list[FedclipError]:
     from fedclip.inference import predict as prediction
     from fedclip.inference.formats import render
     from fedclip.inference.results import ResultFolder
+    from fedclip.inference.workers import for_each_video
 
     kind = "json" if options.json else options.format or ("json" if options.out else "table")
     videos = list(dict.fromkeys(_videos(options.videos)))
@@ -124,18 +126,26 @@ def predict(options: Namespace) -> list[FedclipError]:
         raise FedclipError("subtitles need --timeline, and --out DIR for more than one video")
     model, settings = _model(options), {key: getattr(options, key) for key in ("clips", "timeline", "threshold")}
     folder = ResultFolder(options.out, options.videos, model, kind, settings) if options.out else None
+
+    def answer(video: Path) -> dict[str, Any] | None:
+        if folder and folder.is_finished(video):
+            return None
+        found = prediction.predict(model, video, **settings)
+        if folder:
+            folder.write(video, render(found, kind))
+        return found
+
     failures, done = [], 0
-    for video in tqdm(videos, unit="video", delay=2, leave=False, disable=None if folder else True):
-        try:
-            if folder is None:
-                print(render(prediction.predict(model, video, **settings), kind, first=not done), end="", flush=True)
-            elif folder.is_finished(video):
+    with closing(for_each_video(answer, videos, model)) as answers:
+        for result in tqdm(answers, None, len(videos), False, unit="video", delay=2, disable=None if folder else True):
+            try:
+                found = result()
+            except FedclipError as error:
+                failures.append(error)
                 continue
-            else:
-                folder.write(video, render(prediction.predict(model, video, **settings), kind))
-            done += 1
-        except FedclipError as error:
-            failures.append(error)
+            if found and not folder:
+                print(render(found, kind, first=not done), end="", flush=True)
+            done += found is not None
     if folder:
         print(printable(f"{done} written to {options.out}, {len(videos) - done - len(failures)} already there"))
     return failures

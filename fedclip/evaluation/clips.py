@@ -1,6 +1,8 @@
 """Scores over the clips of a split, each counted once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,11 +11,13 @@ from numpy.typing import NDArray
 from fedclip.data.classes import class_key
 from fedclip.data.dataset import Dataset
 from fedclip.data.plan import Plan
-from fedclip.data.reader import Losses
+from fedclip.data.reader import Losses, read_clips
 from fedclip.errors import FedclipError, VideoError, listing
 from fedclip.evaluation.metrics import class_metrics, ranks
+from fedclip.pixels import Batch, Pixels
 
 SHOWN_VIDEOS = 12
+Classify = Callable[[Batch], NDArray[np.float32]]
 
 
 def match_classes(dataset: Dataset, split: str, classes: list[str]) -> NDArray[np.int64]:
@@ -34,6 +38,18 @@ class ClipScores:
         self._sums = np.zeros((len(self._runs), len(classes)), np.float32)
         self._loss, self.losses = 0.0, Losses()
 
+    def score_all(self, classify: Classify, at_once: int) -> None:
+        """Read the plan's clips, and have `classify` give the class probabilities of `at_once` at a time."""
+        with closing(read_clips(self._plan)) as reader:
+            numbered = enumerate(reader)
+            while part := dict(islice(numbered, at_once)):
+                for number, error in part.items():
+                    if isinstance(error, VideoError):
+                        self._lose(number, error)
+                if readable := {number: pixels for number, pixels in part.items() if isinstance(pixels, Pixels)}:
+                    labels = self._truth[[*readable]].tolist()
+                    self.add([*readable], classify(Batch.of([*readable.values()], labels)))
+
     def add(self, clips: Sequence[int], probabilities: NDArray[np.float32]) -> None:
         if not np.isfinite(probabilities).all():
             raise FedclipError("the model's scores are not finite; train it with a lower train.lr")
@@ -42,7 +58,7 @@ class ClipScores:
         self._loss -= float(np.log(probabilities[np.arange(len(truth)), truth].clip(1e-12)).sum())
         np.add.at(self._sums, self._plan.segment[clips], probabilities)
 
-    def lose(self, clip: int, error: VideoError) -> None:
+    def _lose(self, clip: int, error: VideoError) -> None:
         self.losses.add(self._plan, clip, error)
         self._dataset.check_lost(self.losses.count / len(self._plan), self.losses.causes)
 

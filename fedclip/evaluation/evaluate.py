@@ -1,9 +1,7 @@
 """`fedclip evaluate`."""
 
 from collections import defaultdict
-from contextlib import closing
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,13 +9,12 @@ from tqdm import tqdm
 
 from fedclip.data.dataset import Dataset, load_dataset
 from fedclip.data.plan import plan_epoch
-from fedclip.data.reader import read_clips
 from fedclip.errors import FedclipError, VideoError
 from fedclip.evaluation.clips import ClipScores, match_classes
 from fedclip.evaluation.metrics import OVERLAPS, edit_score, hits, spans_of
-from fedclip.inference.timeline import frame_labels, window_scores
+from fedclip.inference.timeline import Scores, frame_labels, window_scores
 from fedclip.models.model import Model
-from fedclip.pixels import Batch, Pixels
+from fedclip.pixels import Batch
 from fedclip.settings import Config
 
 
@@ -30,14 +27,13 @@ def evaluate(model: Model, config: Config, split: str = "val") -> dict[str, Any]
     if not len(plan):
         raise FedclipError(f"the {split} split has no clips")
     scores = ClipScores(dataset, split, plan, model.classes)
-    with closing(read_clips(plan)) as reader:
-        numbered = enumerate(iter(tqdm(reader, "clips", len(plan), leave=False, disable=None)))
-        while part := dict(islice(numbered, model.clips_at_once)):
-            for number, error in part.items():
-                if isinstance(error, VideoError):
-                    scores.lose(number, error)
-            if readable := {number: pixels for number, pixels in part.items() if isinstance(pixels, Pixels)}:
-                scores.add([*readable], model.probabilities(Batch.of([*readable.values()])))
+    with tqdm(desc="clips", total=len(plan), leave=False, disable=None) as bar:
+
+        def classify(batch: Batch) -> Scores:
+            bar.update(len(batch.data))
+            return model.probabilities(batch)
+
+        scores.score_all(classify, model.clips_at_once)
     damaged = {**dataset.damaged, **scores.losses.causes}
     uncut = _timeline_metrics(model, dataset, split, damaged)
     problems = list(dict.fromkeys([*dataset.problems, *(f"{cause}; it is skipped" for cause in damaged.values())]))

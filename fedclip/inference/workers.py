@@ -1,0 +1,47 @@
+"""Sharing the cores among the videos of one command."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+
+from fedclip.machine import cores
+from fedclip.models.model import Model
+
+Result = TypeVar("Result")
+MOST_WORKERS = 8  # each holds a network's activations
+VIDEOS_PER_WORKER = 4  # with fewer, one long video could leave the other workers idle
+
+
+def for_each_video(
+    work: Callable[[Path], Result], videos: Sequence[Path], model: Model
+) -> Generator[Callable[[], Result], None, None]:
+    """For each video in order, a call that returns the result of `work` or raises its error.
+
+    A short video cannot keep several cores busy, so many videos are worked on side by side.
+    """
+    workers = min(cores(), MOST_WORKERS, len(videos) // VIDEOS_PER_WORKER)
+    if workers < 2:
+        yield from (partial(work, video) for video in videos)
+        return
+    info, threads, share = model.info, torch.get_num_threads(), cores() // workers
+    model.info = replace(info, clips=replace(info.clips, threads=share, memory_mb=info.clips.memory_mb // workers))
+    pool, ahead = (
+        ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(share,)),
+        deque[Future[Result]](),
+    )
+    try:
+        for video in videos:
+            ahead.append(pool.submit(work, video))
+            if len(ahead) > workers * VIDEOS_PER_WORKER:
+                yield ahead.popleft().result
+        yield from (future.result for future in ahead)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+        model.info = info
+        torch.set_num_threads(threads)
