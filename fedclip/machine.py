@@ -15,10 +15,11 @@ def cores() -> int:
 def keep_freed_memory() -> None:
     """Have glibc reuse large blocks, where it would hand them back and fault them in again on every step."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
+        trim_threshold, top_pad, mmap_max = -1, -2, -4
         libc = ctypes.CDLL(None)
         libc.mallopt(mmap_max, 0)
         libc.mallopt(trim_threshold, 2**31 - 1)
+        libc.mallopt(top_pad, 2**26)  # or threads other than the main one would still give back their heaps
 
 
 def gpu_share(clients: int, gpus: int) -> float:

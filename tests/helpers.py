@@ -125,9 +125,11 @@ def same_weights(first, second):
 
 def train_all(folder, configs):
     """Train named recipes in one Flower run. Returns each one's folder."""
+    from fedclip.runs.flower import start_flower
     from fedclip.runs.launch import run_all
     from fedclip.runs.prepare import new_run
 
     runs = {name: new_run(config, folder / str(number), print) for number, (name, config) in enumerate(configs.items())}
-    run_all([*runs.values()], folder / "flower.log")
+    with start_flower(None) as flower:
+        run_all(flower, [*runs.values()], folder / "flower.log")
     return runs

@@ -15,8 +15,10 @@ from zmq.auth.thread import ThreadAuthenticator
 
 from fedclip.errors import FedclipError
 from fedclip.link import wire
+from fedclip.machine import cores
 
 PROBE_SECONDS = 0.25
+MOST_THREADS = 8  # that send, receive and encrypt; each connection stays on one
 
 
 class LinkGrid(Grid):
@@ -24,7 +26,7 @@ class LinkGrid(Grid):
 
     def __init__(self, address: str = "127.0.0.1:0", *, encrypt: bool = False) -> None:
         encrypted = encrypt or not wire.is_loopback(address)
-        self._context = zmq.Context()
+        self._context = zmq.Context(min(cores(), MOST_THREADS))
         self._socket = wire.open_socket(self._context, zmq.ROUTER, address, encrypted)
         self._socket.router_mandatory = True  # so that sending to a node that is gone fails
         self._limit, self._server_key = wire.frame_limit(encrypted), ""

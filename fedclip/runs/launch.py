@@ -11,7 +11,7 @@ from typing import Any
 from fedclip.config import Overrides, dump_config, load_config, override
 from fedclip.errors import FedclipError
 from fedclip.files import write_file
-from fedclip.runs.flower import last_words, start_flower
+from fedclip.runs.flower import Flower, last_words, start_flower
 from fedclip.runs.folder import LOCK_WAIT, RunFolder
 from fedclip.runs.prepare import new_run, prepare
 from fedclip.runs.progress import Follower, say
@@ -25,13 +25,15 @@ LOG_SECONDS = 3.0  # after a failure, for the last lines of Flower's log to arri
 def train(config: Config | PathLike, out: PathLike | None = None, *, superlink: str | None = None) -> dict[str, Any]:
     """Train a recipe into a new run folder. Returns the summary, with the folder under `run`."""
     config = config if isinstance(config, Config) else load_config(config)
-    return _train_one(new_run(config, Path(out) if out else None, say), superlink)
+    with start_flower(superlink) as flower:  # it starts up while the recipe is checked
+        return _train_one(flower, new_run(config, Path(out) if out else None, say))
 
 
 def resume(run: PathLike, overrides: Overrides = (), *, superlink: str | None = None) -> dict[str, Any]:
     """Go on from a run's checkpoint. `overrides` may add epochs, or say where the data has moved."""
     folder = RunFolder.open(Path(run))
-    return _train_one(folder, superlink) if reopen(folder, overrides) else {**folder.summary(), "run": folder.path}
+    with start_flower(superlink) as flower:
+        return _train_one(flower, folder) if reopen(folder, overrides) else {**folder.summary(), "run": folder.path}
 
 
 def reopen(folder: RunFolder, overrides: Overrides = ()) -> bool:
@@ -49,42 +51,39 @@ def reopen(folder: RunFolder, overrides: Overrides = ()) -> bool:
     return summary.get("status") != "completed" or summary["steps"] != total
 
 
-def _train_one(folder: RunFolder, superlink: str | None) -> dict[str, Any]:
+def _train_one(flower: Flower, folder: RunFolder) -> dict[str, Any]:
     say(f"training in {folder.path}")
-    (summary,) = run_all([folder], folder.path / "flower.log", superlink)
+    (summary,) = run_all(flower, [folder], folder.path / "flower.log")
     if summary["status"] != "completed":
         raise FedclipError(summary["error"] or f"the run was stopped; go on with `fedclip resume {folder.path}`")
     return {**summary, "run": folder.path}
 
 
-def run_all(folders: list[RunFolder], log: Path, superlink: str | None = None) -> list[dict[str, Any]]:
+def run_all(flower: Flower, folders: list[RunFolder], log: Path) -> list[dict[str, Any]]:
     """Train checked run folders one after another, in one Flower run. Returns their summaries."""
     for folder in folders:
         folder.set_status("queued")
     titles = [f"run {number} of {len(folders)}: " if len(folders) > 1 else "" for number in range(1, len(folders) + 1)]
     followers = [Follower(folder, title) for folder, title in zip(folders, titles, strict=True)]
-    with start_flower(superlink) as flower:
-        process, lock = flower.submit(folders, log)
-        for folder, follower in zip(folders, followers, strict=True):
-            with closing(follower):
-                try:
+    process, lock = flower.submit(folders, log)
+    for folder, follower in zip(folders, followers, strict=True):
+        with closing(follower):
+            try:
+                _follow(folder, follower, lambda: process.poll() is None)
+            except KeyboardInterrupt:
+                lock.release()
+                if folder.summary()["status"] == "running":
+                    say("saving a checkpoint; press Ctrl-C again to stop without one")
                     _follow(folder, follower, lambda: process.poll() is None)
-                except KeyboardInterrupt:
-                    lock.release()
-                    if folder.summary()["status"] == "running":
-                        say("saving a checkpoint; press Ctrl-C again to stop without one")
-                        _follow(folder, follower, lambda: process.poll() is None)
-                    say(f"stopped; go on with `fedclip resume {folder.path}`")
-                    raise
-            if (status := folder.summary()["status"]) != "completed" and (status != "failed" or folder is folders[-1]):
-                with suppress(TimeoutExpired):
-                    process.wait(LOG_SECONDS)
-                if status in ("queued", "running"):
-                    cause = f"did not start ({last_words(log)})" if status == "queued" else "was killed or crashed"
-                    folder.set_status(
-                        "failed", f"the ServerApp {cause}; see {log}, then `fedclip resume {folder.path}`"
-                    )
-                break
+                say(f"stopped; go on with `fedclip resume {folder.path}`")
+                raise
+        if (status := folder.summary()["status"]) != "completed" and (status != "failed" or folder is folders[-1]):
+            with suppress(TimeoutExpired):
+                process.wait(LOG_SECONDS)
+            if status in ("queued", "running"):
+                cause = f"did not start ({last_words(log)})" if status == "queued" else "was killed or crashed"
+                folder.set_status("failed", f"the ServerApp {cause}; see {log}, then `fedclip resume {folder.path}`")
+            break
     return [folder.summary() for folder in folders]
 
 

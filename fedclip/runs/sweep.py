@@ -13,6 +13,7 @@ from fedclip.config import flat_settings, override
 from fedclip.errors import FedclipError, listing
 from fedclip.files import write_file
 from fedclip.report.charts import bar_chart
+from fedclip.runs.flower import start_flower
 from fedclip.runs.folder import RunFolder
 from fedclip.runs.launch import reopen, run_all
 from fedclip.runs.prepare import new_run
@@ -50,7 +51,8 @@ def sweep(
         elif (folder := RunFolder.open(path)).summary().get("status") != "completed" and reopen(folder):
             waiting.append(folder)
     if waiting:
-        run_all(waiting, out / "flower.log", superlink)
+        with start_flower(superlink) as flower:
+            run_all(flower, waiting, out / "flower.log")
     summaries = [[RunFolder(path).summary() for path, _ in cell.runs] for cell in cells]
     failures = [
         f"{path}: {summary.get('error') or summary.get('status')}"

@@ -9,6 +9,7 @@ import pytest
 from fedclip import FedclipError, resume
 from fedclip.config import dump_config
 from fedclip.runs import checkpoint
+from fedclip.runs.flower import start_flower
 from fedclip.runs.folder import RunFolder
 from fedclip.runs.launch import reopen, run_all
 from tests.helpers import (
@@ -90,7 +91,8 @@ def runs(numbered, tmp_path_factory):
         )
     broken = [done[name, 7] for name in [*CASES, "SIGINT", "SIGKILL"]]
     assert all(reopen(run, {} if "SIG" in run.path.name else {"train.steps": 11}) for run in broken)
-    run_all(broken, folder / "flower.log")
+    with start_flower(None) as flower:
+        run_all(flower, broken, folder / "flower.log")
     return done
 
 
