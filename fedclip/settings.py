@@ -1,4 +1,4 @@
-"""Every setting of a recipe, one dataclass per section. `docs/reference.md` describes them."""
+"""Every setting of a recipe, one dataclass per section. `docs/keys.md` describes them."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -38,8 +38,10 @@ class ClipSettings:
     size: int = _within(224, 8, 2048)
     framing: Literal["whole", "crop", "random-crop", "centre-crop"] = "whole"
     scale: list[float] | None = _within(None, 1, 10)
+    warp: float = _within(0.0, 0, 3)
     mirror: float = _within(0.0, 0, 1)
     mirror_swap: list[list[str]] = field(default_factory=list)
+    samplings: int = _within(1, 1, 16)
     order: Literal["sequential", "mixed", "shuffled", "random"] = "mixed"
     short: Literal["loop", "drop"] = "loop"
     streams: int = _within(128, 1, 512)

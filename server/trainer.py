@@ -12,7 +12,6 @@ import torch
 from flwr.app import ConfigRecord
 from numpy.typing import NDArray
 
-from fedclip.data.plan import plan_epoch
 from fedclip.errors import FedclipError, describe
 from fedclip.evaluation.clips import ClipScores
 from fedclip.machine import keep_freed_memory
@@ -139,10 +138,9 @@ class Trainer:
             self._keep_if_best(metrics["macro_f1"], lambda: merged, metrics)
 
     def _score(self, merged: Weights) -> ClipScores:
-        dataset = self._start.dataset
-        plan, clips = plan_epoch(dataset, "val"), dataset.clips
+        dataset, clips = self._start.dataset, self._start.dataset.clips
         each = min(VALIDATION_CLIPS, math.ceil(VALIDATION_BYTES / (clips.frames * frame_bytes(clips.size))))
-        scores = ClipScores(dataset, "val", plan, dataset.classes)
+        scores = ClipScores(dataset, "val", dataset.classes)
 
         def classify(batch: Batch) -> NDArray[np.float32]:
             self._check_cancelled()

@@ -26,12 +26,12 @@ def clip_counts(clips: ClipSettings, ticks: Numbers, length: Numbers) -> Numbers
     return np.maximum(ticks // length, clips.short == "loop" or clips.stride == "fit")
 
 
-def clip_ticks(clips: ClipSettings, begin: Numbers, length: Numbers, ticks: Numbers) -> Numbers:
-    """The ticks of each clip's frames, one row per clip, in runs of `ticks`."""
-    steps = np.arange(clips.frames)
+def clip_ticks(clips: ClipSettings, begin: Numbers, length: Numbers, ticks: Numbers, samplings: int = 1) -> Numbers:
+    """The ticks of each clip's frames, one row per clip, in runs of `ticks`. Samplings alternate within a row."""
+    steps = np.arange(clips.frames * samplings)
     if clips.span is None and clips.stride != "fit":
-        return (begin[:, None] + steps * clips.stride) % ticks[:, None]
-    return begin[:, None] + (2 * steps + 1) * np.minimum(length, ticks)[:, None] // (2 * clips.frames)
+        return (begin[:, None] + steps * clips.stride // samplings) % ticks[:, None]
+    return begin[:, None] + (2 * steps + 1) * np.minimum(length, ticks)[:, None] // (2 * len(steps))
 
 
 def place_clips(

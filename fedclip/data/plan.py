@@ -1,6 +1,6 @@
 """The clips of one epoch: a pure function of the labels, the settings and the seed."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from fedclip.data.order import Numbers
 from fedclip.data.runs import Run
 from fedclip.errors import FedclipError, suggest
 from fedclip.settings import ClipSettings
-from fedclip.video.framing import View, zoom_range
+from fedclip.video.framing import WARP_RANGES, View, zoom_range
 from fedclip.video.source import Video
 
 PARALLEL_STRETCH = 32  # clips; where order is kept, stretches only let threads share a video
@@ -29,7 +29,7 @@ class Plan:
     frames: NDArray[np.int32]  # one row per clip
     label: Numbers
     segment: Numbers  # the index of the clip's run in its split
-    views: NDArray[np.float32]  # zoom, x, y, mirror
+    views: NDArray[np.float32]  # the fields of `View`
     stretch: Numbers
     read_rank: Numbers  # the clip's place in the order of reading
     buffer: int = 1  # clip n is read before the first n + `buffer` have been
@@ -38,12 +38,17 @@ class Plan:
         return len(self.video)
 
     def view(self, clip: int) -> View:
-        zoom, x, y, mirror = self.views[clip].tolist()
-        return View(zoom, x, y, bool(mirror))
+        zoom, x, y, mirror, *warp = self.views[clip].tolist()
+        return View(zoom, x, y, bool(mirror), *warp)
 
 
-def plan_epoch(dataset: Dataset, split: str, epoch: int = 0, *, augment: bool | None = None) -> Plan:
-    """Only the training split is shuffled and augmented, unless `augment` says otherwise."""
+def plan_epoch(
+    dataset: Dataset, split: str, epoch: int = 0, *, augment: bool | None = None, samplings: int = 1
+) -> Plan:
+    """Only the training split is shuffled and augmented, unless `augment` says otherwise.
+
+    With several `samplings`, each clip has that many times the frames over the same time.
+    """
     clips, part = dataset.clips, dataset.split(split)
     training = split == "train" if augment is None else augment
     random = np.random.default_rng([dataset.config.train.seed, epoch, 0])
@@ -62,19 +67,21 @@ def plan_epoch(dataset: Dataset, split: str, epoch: int = 0, *, augment: bool | 
         owner, place = owner[kept], place[kept]
     draws = random.random((2, len(owner))) if training else None
     begin, spans = place_clips(clips, ticks[owner], length[owner], counts[owner], place, draws)
-    frames = _frames(runs, owner, clip_ticks(clips, begin, spans, ticks[owner]))
+    frames = _frames(runs, owner, clip_ticks(clips, begin, spans, ticks[owner], samplings))
     video = np.array([video_numbers[run.video] for run in runs], np.int64)[owner]
     label, views = labels[owner], _plain_views(clips, len(owner))
     if training:
         views[:, 0] = random.uniform(*zoom_range(clips), len(owner))
         views[:, 1:3] = 0.5 if clips.framing == "centre-crop" else random.random((len(owner), 2))
         views[:, 3] = random.random(len(owner)) < clips.mirror
+        if clips.warp:
+            views[:, 4:] = random.uniform(-clips.warp, clips.warp, (len(owner), len(WARP_RANGES))) * WARP_RANGES
         label = np.where(views[:, 3], mirrored_classes(dataset)[label], label)
     stretch, read, out, buffer = _arrange(clips, videos, video, frames, random if training else None)
     segment = np.array([number for _, number in sources], np.int64)[owner]
     final = read[out]
     columns = (video[final], frames[final], label[final], segment[final], views[final], stretch[final])
-    return Plan(clips, videos, *columns, read_rank=out, buffer=buffer)
+    return Plan(replace(clips, frames=frames.shape[1]), videos, *columns, read_rank=out, buffer=buffer)
 
 
 def plan_frames(video: Video, clips: ClipSettings, frames: Numbers) -> Plan:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from fedclip.data.classes import class_key
 from fedclip.data.dataset import Dataset
-from fedclip.data.plan import Plan
+from fedclip.data.plan import plan_epoch
 from fedclip.data.reader import Losses, read_clips
 from fedclip.errors import FedclipError, VideoError, listing
 from fedclip.evaluation.metrics import class_metrics, ranks
@@ -31,15 +32,20 @@ def match_classes(dataset: Dataset, split: str, classes: list[str]) -> NDArray[n
 
 
 class ClipScores:
-    def __init__(self, dataset: Dataset, split: str, plan: Plan, classes: list[str]) -> None:
+    def __init__(self, dataset: Dataset, split: str, classes: list[str]) -> None:
+        plan = plan_epoch(dataset, split, augment=False, samplings=dataset.clips.samplings)
         self._dataset, self._runs, self._plan, self._classes = dataset, dataset.split(split).runs, plan, classes
         self._truth = match_classes(dataset, split, classes)[plan.label]
         self._predicted, self._rank = np.full(len(plan), -1), np.zeros(len(plan), np.int64)
         self._sums = np.zeros((len(self._runs), len(classes)), np.float32)
         self._loss, self.losses = 0.0, Losses()
 
+    def __len__(self) -> int:
+        return len(self._plan)
+
     def score_all(self, classify: Classify, at_once: int) -> None:
-        """Read the plan's clips, and have `classify` give the class probabilities of `at_once` at a time."""
+        """Read the split's clips, and have `classify` give the class probabilities of `at_once` at a time."""
+        samplings = self._dataset.clips.samplings
         with closing(read_clips(self._plan)) as reader:
             numbered = enumerate(reader)
             while part := dict(islice(numbered, at_once)):
@@ -47,10 +53,11 @@ class ClipScores:
                     if isinstance(error, VideoError):
                         self._lose(number, error)
                 if readable := {number: pixels for number, pixels in part.items() if isinstance(pixels, Pixels)}:
-                    labels = self._truth[[*readable]].tolist()
-                    self.add([*readable], classify(Batch.of([*readable.values()], labels)))
+                    batch = Batch.of([*readable.values()], self._truth[[*readable]].tolist())
+                    each = [classify(replace(batch, data=batch.data[:, n::samplings])) for n in range(samplings)]
+                    self._add([*readable], np.mean(each, 0))
 
-    def add(self, clips: Sequence[int], probabilities: NDArray[np.float32]) -> None:
+    def _add(self, clips: Sequence[int], probabilities: NDArray[np.float32]) -> None:
         if not np.isfinite(probabilities).all():
             raise FedclipError("the model's scores are not finite; train it with a lower train.lr")
         truth = self._truth[clips]

@@ -8,7 +8,6 @@ import numpy as np
 from tqdm import tqdm
 
 from fedclip.data.dataset import Dataset, load_dataset
-from fedclip.data.plan import plan_epoch
 from fedclip.errors import FedclipError, VideoError
 from fedclip.evaluation.clips import ClipScores, match_classes
 from fedclip.evaluation.metrics import OVERLAPS, edit_score, hits, spans_of
@@ -23,11 +22,9 @@ def evaluate(model: Model, config: Config, split: str = "val") -> dict[str, Any]
     clips = replace(model.info.clips, threads=config.clips.threads, memory_mb=config.clips.memory_mb)
     dataset = load_dataset(replace(config, clips=clips))
     dataset.check_lost()
-    plan = plan_epoch(dataset, split, augment=False)
-    if not len(plan):
+    if not len(scores := ClipScores(dataset, split, model.classes)):
         raise FedclipError(f"the {split} split has no clips")
-    scores = ClipScores(dataset, split, plan, model.classes)
-    with tqdm(desc="clips", total=len(plan), leave=False, disable=None) as bar:
+    with tqdm(desc="clips", total=len(scores) * clips.samplings, leave=False, disable=None) as bar:
 
         def classify(batch: Batch) -> Scores:
             bar.update(len(batch.data))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import cv2
@@ -15,8 +16,10 @@ from fedclip.pixels import chroma_size, colour_code, frame_bytes, rgb_from_yuv
 from fedclip.settings import ClipSettings
 
 Turn = tuple[bool, bool, bool]  # whether to transpose a stored picture, then flip it across, then down
+Warp = NDArray[np.float64]  # 2 × 3
 PAPER_ZOOM = (256 / 224, 320 / 224)
 JITTER_ZOOM = (1.0, 1.1)
+WARP_RANGES = (0.26, 0.3, 0.15, 0.12, 0.12)  # of the last five fields of a `View`, either way, at `clips.warp` = 1
 _MATRIX_OF = {1: 1, 9: 2, 10: 2}  # FFmpeg's colour spaces as `pixels.MATRICES`; all others count as BT.601
 _FULL_RANGE = 2
 _TO_RGB = 255 * rgb_from_yuv()
@@ -36,10 +39,24 @@ class View:
     x: float = 0.5
     y: float = 0.5
     mirror: bool = False
+    angle: float = 0.0  # radians
+    growth: float = 0.0  # this and `stretch` are logarithms
+    stretch: float = 0.0
+    shift_x: float = 0.0  # shares of the picture
+    shift_y: float = 0.0
 
     @classmethod
     def plain(cls, clips: ClipSettings) -> "View":
         return cls(zoom_range(clips)[0])
+
+    @cached_property
+    def warp(self) -> Warp | None:
+        """From a place in the result to one in the picture, both in shares of its sides and from its centre."""
+        if not any((self.angle, self.growth, self.stretch, self.shift_x, self.shift_y)):
+            return None
+        cos, sin = np.cos(self.angle), np.sin(self.angle)
+        linear = np.array([[cos, -sin], [sin, cos]]) * np.exp([self.stretch - self.growth, -self.stretch - self.growth])
+        return np.column_stack([linear, [self.shift_x, self.shift_y]])
 
 
 class Framer:
@@ -59,7 +76,8 @@ class Framer:
         y, u, v = (np.ndarray((p.height, p.width), np.uint8, p, strides=(p.line_size, 1)) for p in self._planes(frame))
         chroma = np.s_[top // 2 : (bottom + 1) // 2, left // 2 : (right + 1) // 2]
         size, half = self._size, self._size if self._rgb else chroma_size(self._size)
-        planes = [_scale(y[top:bottom, left:right], size), _scale(u[chroma], half), _scale(v[chroma], half)]
+        planes = [_scale(y[top:bottom, left:right], size, view.warp, 0)]
+        planes += [_scale(plane[chroma], half, view.warp, 128) for plane in (u, v)]
         turn = transposed, flip_x != view.mirror, flip_y
         if any(turn):
             planes = [np.ascontiguousarray(upright(plane, turn)) for plane in planes]
@@ -94,14 +112,20 @@ class Framer:
         return (frame if name == wanted else self._reformatter.reformat(frame, format=wanted, threads=1)).planes
 
 
-def _scale(plane: NDArray[Any], size: int) -> NDArray[Any]:
+def _scale(plane: NDArray[Any], size: int, warp: Warp | None, black: int) -> NDArray[Any]:
     """By halves at most, so that every pixel counts. That is several times faster than FFmpeg's scaler."""
-    while plane.shape != (size, size):
+    while plane.shape != (size, size) if warp is None else max(plane.shape) > 2 * size:
         height, width = plane.shape
         if min(height, width) >= 2 * size:  # exact halves are the fastest, and cost at most a line at the edge
             plane = plane[: height & ~1, : width & ~1]
         plane = cv2.resize(plane, (max(size, width // 2), max(size, height // 2)))
-    return plane
+    if warp is None:
+        return plane
+    sides = np.array(plane.shape[::-1])
+    linear = sides[:, None] * warp[:, :2] / size
+    offset = (sides - 1) / 2 + sides * warp[:, 2] - linear.sum(1) * (size - 1) / 2
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(plane, np.column_stack([linear, offset]), (size, size), flags=flags, borderValue=[black])
 
 
 def upright(picture: NDArray[Any], turn: Turn) -> NDArray[Any]:

@@ -133,3 +133,22 @@ def test_the_buffer_mixes_within_its_memory():
     for pixels in (160 * 120, 1280 * 720, 3840 * 2160):
         streams, buffer, room = memory_plan(ClipSettings(), pixels)
         assert buffer < room and streams * pixels * 24 + room * 16 * frame_bytes(224) <= 1200 * 2**20
+
+
+def test_only_training_clips_are_warped(tmp_path):
+    dataset = dataset_of(tmp_path, [("v", 0, 799, "a"), ("v", 800, 1599, "b")], clips__warp=1)
+    plan, plain = plan_epoch(dataset, "train"), plan_epoch(dataset, "train", augment=False)
+    angles = np.degrees([plan.view(clip).angle for clip in range(len(plan))])
+    assert -15 < angles.min() < -13 and 13 < angles.max() < 15
+    assert all(plain.view(clip).warp is None for clip in range(len(plain)))
+
+
+@pytest.mark.parametrize(
+    ("keys", "first"),
+    [({"clips__stride": 6}, [0, 6, 12, 18]), ({"clips__stride": "fit"}, [1, 7, 13, 19])],
+)
+def test_samplings_are_staggered_within_the_same_clips(tmp_path, keys, first):
+    dataset = dataset_of(tmp_path, [("v", 0, 23, "a"), ("v", 24, 47, "b")], **keys)
+    frames = plan_epoch(dataset, "train", augment=False, samplings=3).frames
+    assert [frames[0, n::3].tolist() for n in range(3)] == [[frame + 2 * n for frame in first] for n in range(3)]
+    assert (frames[1] == frames[0] + 24).all() and len(frames) == 2

@@ -111,6 +111,17 @@ def test_evaluate_matches_classes_by_name(model, tmp_path, capsys):
     assert "the model has no class 'teal'" in cli(capsys, "evaluate", model, recipe, *FACTORY)[2]
 
 
+@pytest.mark.parametrize(("samplings", "right"), [(1, 0), (3, 1)])
+def test_a_clip_is_scored_by_the_mean_of_its_samplings(tmp_path, capsys, samplings, right):
+    clips = ClipSettings(frames=4, stride=3, fps=24.0, size=16, samplings=samplings)
+    save_model(model := tmp_path / "m.safetensors", {}, ModelInfo("own:Brightest", CLASSES, clips, [0] * 3, [1] * 3))
+    write_video(tmp_path / "v.mp4", colours([0, 2, 2] * 8, 1), 24)
+    (recipe := tmp_path / "r.toml").write_text('[data]\nformat="intervals"\nvideos="."\nlabels="l.csv"')
+    (tmp_path / "l.csv").write_text("video,start,end,label,split\nv,0,1,blue,val\n")
+    metrics = json.loads(cli(capsys, "evaluate", model, recipe, "--json", *FACTORY)[1])
+    assert (metrics["clips"], metrics["clip_top1"]) == (2, right)
+
+
 @pytest.mark.parametrize("fps", [5, 20, 60])
 def test_the_sliding_classifier_samples_by_time(model, fps):
     classifier = SlidingClassifier(load_model(model, factory=Brightest))

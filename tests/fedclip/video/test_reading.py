@@ -181,3 +181,25 @@ def test_frames_over_the_limit_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(container, "MAX_PIXELS", 31 * 31)
     with pytest.raises(VideoError, match="32 × 32 are over the limit"):
         load_index(write_numbered(tmp_path / "v.mp4", 2))
+
+
+@pytest.mark.parametrize("shape", [(24, 32), (200, 300)])
+@pytest.mark.parametrize(
+    ("warp", "centre", "area"),
+    [
+        ({"angle": 1e-6}, (12, 12), 64),
+        ({"shift_x": -0.25, "shift_y": 0.125}, (20, 8), 64),
+        ({"angle": np.pi / 2}, (12, 20), 64),
+        ({"growth": np.log(1.5)}, (10, 10), 144),
+        ({"stretch": np.log(2)}, (14, 8), 64),
+    ],
+)
+def test_a_warp_moves_the_picture_and_leaves_black_around_it(tmp_path, shape, warp, centre, area):
+    picture = np.zeros((*shape, 3), np.uint8)
+    picture[shape[0] // 4 : shape[0] // 2, shape[1] // 4 : shape[1] // 2] = 255
+    source = source_of(encode(tmp_path / "v.mp4", [picture]), size=32)
+    light = source.read(np.array([0]), View(1, **warp)).data[0].mean(-1) / 255
+    assert [np.average(np.arange(32) + 0.5, weights=light.sum(axis)) for axis in (0, 1)] == pytest.approx(
+        centre, abs=0.3
+    )
+    assert light.sum() == pytest.approx(area, rel=0.1)
