@@ -68,6 +68,7 @@ class Client:
         metrics = MetricRecord({"clips": 0})
         if batch is not None:
             mu = m.values(content, m.STRATEGY_CONFIG).get("proximal-mu", 0.0)
+            self.replica.weights.freeze_norms(config.get("frozen-norms", False))
             loss, right = self.replica.step(batch, step=step, lr=config["lr"], proximal_mu=mu)
             seconds = time.perf_counter() - began
             metrics = MetricRecord({"clips": len(batch.colours), "loss": loss, "right": right, "seconds": seconds})

@@ -45,7 +45,7 @@ class ClipSettings:
     order: Literal["sequential", "mixed", "shuffled", "random"] = "mixed"
     short: Literal["loop", "drop"] = "loop"
     streams: int = _within(128, 1, 512)
-    buffer: int = _within(512, 1)
+    buffer: int = _within(4096, 1)
     memory_mb: int = _within(1200, 16)
     threads: int | None = _within(None, 1, 256)
 
@@ -74,6 +74,7 @@ class TrainSettings:
     warmup_steps: int = _within(0, 0)
     label_smoothing: float = _within(0.0, 0, 1)
     class_weights: Literal["none", "balanced"] | dict[str, float] = _within("none", 0)
+    freeze_batchnorm_after: float = _within(1.0, 0, 1)
     best: Literal["macro_f1", "loss"] = "macro_f1"
     best_after: int = _within(0, 0)
     validate_every: int = _within(1, 1)

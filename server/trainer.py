@@ -22,7 +22,7 @@ from fedclip.runs.folder import Interrupted, RunFolder
 from fedclip.runs.journal import Journal
 from fedclip.runs.prepare import prepare
 from fedclip.training.flat import Weights
-from fedclip.training.schedule import alpha_in, learning_rate
+from fedclip.training.schedule import alpha_in, learning_rate, norms_are_frozen
 from server.federation import Clips, Federation, Snapshot
 from server.feed import batches
 from server.nodes import Nodes
@@ -69,7 +69,7 @@ class Trainer:
             self._journal.close()
 
     def _train(self) -> None:
-        start, journal, train = self._start, self._journal, self._config.train
+        start, journal, train = self._start, self._journal, self._start.spec.train
         with closing(batches(start.dataset, journal.step, start.total_steps, start.steps_per_epoch)) as feed:
             ahead = [next(feed, None)]
 
@@ -86,7 +86,8 @@ class Trainer:
                 self._federation.strategy.alpha = alpha_in(self._config.federation, epoch)
                 # A wrapped strategy's w̄ is the merged model, so it must take in the last steps of an epoch.
                 sync = start.strategy is not None and start.ends_epoch(step + 1)
-                config = ConfigRecord({"step": step, "lr": lr, "sync": sync})
+                frozen = norms_are_frozen(train, step, start.total_steps)
+                config = ConfigRecord({"step": step, "lr": lr, "sync": sync, "frozen-norms": frozen})
                 metrics = self._federation.step(step, batch.clips, config, upcoming)
                 journal.stepped(metrics, lr, time.perf_counter() - began, batch.unreadable)
                 if train.best == "loss" and step + 1 >= train.best_after and start.ends_epoch(step + 1):

@@ -38,12 +38,17 @@ def stretches(videos: Numbers, first: Numbers, last: Numbers, key: Numbers, shor
     return np.array(numbers, np.int64)
 
 
-def interleave(stretch: Numbers, streams: int, random: np.random.Generator) -> Numbers:
-    """Deal the stretches, shuffled, to `streams` lanes, and read all lanes at the pace that ends them together."""
+def interleave(stretch: Numbers, labels: Numbers, streams: int, random: np.random.Generator) -> Numbers:
+    """Deal the stretches to `streams` lanes, and read all lanes at the pace that ends them together.
+
+    The stretches are shuffled, with each class spread over the epoch. A stretch has the class of its middle clip.
+    """
     sizes = np.bincount(stretch)
+    shuffled, middles = random.permutation(len(sizes)), np.cumsum(sizes) - (sizes + 1) // 2
+    dealt = shuffled[np.argsort(_due(labels[middles[shuffled]], sizes[shuffled], random))]
     lanes = [(0, lane) for lane in range(streams)]
     offset, lane_of, length = np.empty_like(sizes), np.empty_like(sizes), np.zeros(streams)
-    for number in random.permutation(len(sizes)).tolist():
+    for number in dealt.tolist():
         filled, lane = lanes[0]
         offset[number], lane_of[number], length[lane] = filled, lane, filled + sizes[number]
         heapq.heapreplace(lanes, (filled + int(sizes[number]), lane))
@@ -51,13 +56,25 @@ def interleave(stretch: Numbers, streams: int, random: np.random.Generator) -> N
     return np.argsort(place / length[lane_of[stretch]], kind="stable")
 
 
-def through_buffer(count: int, size: int, random: np.random.Generator) -> Numbers:
-    """The order in which 0 to `count` leave a shuffle buffer. Number n leaves no earlier than at n - `size` + 1."""
-    held, out = list(range(min(size, count))), []
-    for incoming, slot in enumerate(random.integers(0, size, count - len(held)).tolist(), size):
-        out.append(held[slot])
-        held[slot] = incoming
-    return np.array(out + random.permutation(held).tolist(), np.int64)
+def through_buffer(labels: Numbers, size: int, random: np.random.Generator) -> Numbers:
+    """The order in which clips that arrive with these labels leave the buffer: always the one that is most due.
+
+    Half the buffer goes to shuffling each class's own clips. Number n leaves no earlier than at n - `size` + 1.
+    """
+    shuffled, due = np.argsort(np.arange(len(labels)) + random.uniform(0, size / 2, len(labels))), np.empty(len(labels))
+    due[shuffled] = _due(labels[shuffled], np.ones_like(labels), random)
+    arriving = list(zip(due.tolist(), range(len(labels)), strict=True))
+    held = sorted(arriving[:size])
+    out = [heapq.heapreplace(held, incoming) for incoming in arriving[size:]]
+    return np.array([number for _, number in out + sorted(held)], np.int64)
+
+
+def _due(labels: Numbers, sizes: Numbers, random: np.random.Generator) -> NDArray[np.float64]:
+    """For each item a time from 0 to 1, so that the items of every class keep their order and are evenly spread."""
+    by_class, totals = np.argsort(labels, kind="stable"), np.bincount(labels, sizes)
+    ends = np.empty(len(labels))
+    ends[by_class] = np.cumsum(sizes[by_class])
+    return (ends - (np.cumsum(totals) - totals)[labels] - sizes * random.random(len(labels))) / totals[labels]
 
 
 def places_within(sizes: Numbers) -> Numbers:

@@ -77,7 +77,7 @@ def plan_epoch(
         if clips.warp:
             views[:, 4:] = random.uniform(-clips.warp, clips.warp, (len(owner), len(WARP_RANGES))) * WARP_RANGES
         label = np.where(views[:, 3], mirrored_classes(dataset)[label], label)
-    stretch, read, out, buffer = _arrange(clips, videos, video, frames, random if training else None)
+    stretch, read, out, buffer = _arrange(clips, videos, video, frames, label, random if training else None)
     segment = np.array([number for _, number in sources], np.int64)[owner]
     final = read[out]
     columns = (video[final], frames[final], label[final], segment[final], views[final], stretch[final])
@@ -87,7 +87,7 @@ def plan_epoch(
 def plan_frames(video: Video, clips: ClipSettings, frames: Numbers) -> Plan:
     """Plain clips of one video with no labels, one for each row of `frames`."""
     zeros, rows = np.zeros(len(frames), np.int64), frames.astype(np.int32)
-    stretch, read, _, _ = _arrange(clips, [video], zeros, rows, None)
+    stretch, read, _, _ = _arrange(clips, [video], zeros, rows, zeros, None)
     return Plan(clips, [video], zeros, rows, zeros, zeros, _plain_views(clips, len(rows)), stretch, read)
 
 
@@ -135,6 +135,7 @@ def _arrange(
     videos: list[Video],
     video: Numbers,
     frames: NDArray[np.int32],
+    label: Numbers,
     random: np.random.Generator | None,
 ) -> tuple[Numbers, Numbers, Numbers, int]:
     """Each clip's stretch, the clips in reading order, those ranks in the order of coming out, and the buffer."""
@@ -150,11 +151,7 @@ def _arrange(
         streams, buffer, _ = order.memory_plan(clips, max(source.index.pixels for source in videos))
         buffer = max(1, min(buffer, int(len(video) * order.MOST_BUFFERED)))
         stretch = order.stretches(video, first, last, key)
-        return (
-            stretch,
-            order.interleave(stretch, streams, random),
-            order.through_buffer(len(video), buffer, random),
-            buffer,
-        )
+        read = order.interleave(stretch, label, streams, random)
+        return stretch, read, order.through_buffer(label[read], buffer, random), buffer
     read = np.argsort(random.permutation(len(videos))[video], kind="stable") if random else everything
     return order.stretches(video, first, last, key, PARALLEL_STRETCH), read, everything, 1

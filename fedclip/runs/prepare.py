@@ -19,6 +19,7 @@ from fedclip.files import write_file
 from fedclip.runs import origin
 from fedclip.runs.folder import RunFolder
 from fedclip.settings import Config
+from fedclip.training.schedule import replica_settings
 
 if TYPE_CHECKING:
     from flwr.serverapp.strategy import Strategy
@@ -78,7 +79,8 @@ def prepare(config: Config, folder: RunFolder | None = None) -> Start:
     weights = FlatWeights(model.network, config.model)
     if strategy:
         checkpoint.to_tree(WrappedStrategy(strategy, weights.layers).state_dict(), {})  # fail now, not at a checkpoint
-    spec = ReplicaSpec(0, model.info, config.model, config.train, _class_weights(dataset, plan), config.code)
+    train = replica_settings(config.train, config.federation)
+    spec = ReplicaSpec(0, model.info, config.model, train, _class_weights(dataset, plan), config.code)
     return Start(dataset, len(plan), spec, weights, states, strategy, remarks_on(strategy, config))
 
 

@@ -23,7 +23,7 @@ class FlatWeights:
 
     def __init__(self, network: nn.Module, settings: ModelSettings) -> None:
         self.network = network
-        self._frozen_norms = _freeze(network, settings)
+        self._frozen_norms, self._all_norms_frozen = _freeze(network, settings), False
         still = {id(buffer) for norm in self._frozen_norms for buffer in norm.buffers()}
         parameters = {name: value for name, value in network.named_parameters() if value.requires_grad}
         if not parameters:
@@ -52,8 +52,15 @@ class FlatWeights:
 
     def training_mode(self) -> None:
         self.network.train()
-        for norm in self._frozen_norms:
-            norm.eval()
+        for norm in self.network.modules() if self._all_norms_frozen else self._frozen_norms:
+            if isinstance(norm, _NORMS):
+                norm.eval()
+
+    def freeze_norms(self, frozen: bool) -> None:
+        """Have every BatchNorm train on its running statistics, which still travel so that the replicas' agree."""
+        if frozen != self._all_norms_frozen:
+            self._all_norms_frozen = frozen
+            self.training_mode()
 
 
 @dataclass(frozen=True)

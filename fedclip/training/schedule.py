@@ -1,10 +1,26 @@
-"""The learning rate and α as functions of the place in the run."""
+"""The learning rate, α and BatchNorm's mode as functions of the place in the run."""
 
 import math
+from dataclasses import replace
 
 from fedclip.settings import FederationSettings, TrainSettings
 
 DEFAULT_ALPHA = 0.3
+
+
+def replica_settings(train: TrainSettings, federation: FederationSettings) -> TrainSettings:
+    """What each replica's optimiser needs for the mean of their steps to match one replica's on the whole batch.
+
+    AdamW divides by the gradient's noise, which is √M times as large on an M-th of the clips. SGD needs no change.
+    """
+    if train.optimizer != "adamw" or federation.strategy != "mean":
+        return train
+    gain = math.sqrt(federation.clients)
+    return replace(train, lr=train.lr * gain, min_lr=train.min_lr * gain, weight_decay=train.weight_decay / gain)
+
+
+def norms_are_frozen(train: TrainSettings, step: int, total_steps: int) -> bool:
+    return step >= train.freeze_batchnorm_after * total_steps
 
 
 def learning_rate(train: TrainSettings, step: int, total_steps: int) -> float:

@@ -24,6 +24,8 @@ PLAIN = {
     "α per client": {"federation__alpha": [0.1, 0.9]},
     "α schedule": {"federation__alpha_schedule": [0, 0.8]},
     "sync_every": {"federation__sync_every": 3},
+    "frozen late": {"train__freeze_batchnorm_after": 0.6},
+    "AdamW": {"train__optimizer": "adamw", "train__weight_decay": 0.5, "train__lr": 1e-3, "federation__clients": 3},
     "FedAvg": {"federation__strategy": "FedAvg"},
     "FedProx": {
         "federation__strategy": "FedProx",
@@ -65,8 +67,12 @@ def by_the_paper(config):
     replicas = [copy.deepcopy(model.network) for _ in states]
     for replica, state in zip(replicas, states, strict=True):
         replica.load_state_dict(state)
+    gain = len(replicas) ** 0.5
     optimisers = [
-        torch.optim.SGD(r.parameters(), train.lr, train.momentum, weight_decay=train.weight_decay) for r in replicas
+        torch.optim.SGD(r.parameters(), train.lr, train.momentum, weight_decay=train.weight_decay)
+        if train.optimizer == "sgd"
+        else torch.optim.AdamW(r.parameters(), train.lr * gain, weight_decay=train.weight_decay / gain, fused=True)
+        for r in replicas
     ]
 
     def mean():
@@ -83,6 +89,7 @@ def by_the_paper(config):
         for x, y in zip(inputs.split(train.batch_size), labels.split(train.batch_size), strict=True):
             shares = deal(len(x), len(replicas), train.batch_size, train.seed, step)
             for replica, optimiser, share in zip(replicas, optimisers, shares, strict=True):
+                replica.train(step < 10 * train.freeze_batchnorm_after)
                 if share:
                     proximal = sum((w - centre[k]).square().sum() for k, w in replica.named_parameters()) * mu / 2
                     (torch.nn.functional.cross_entropy(replica(x[share]), y[share]) + proximal).backward()

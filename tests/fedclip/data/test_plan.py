@@ -128,11 +128,29 @@ def test_dealing():
 
 
 def test_the_buffer_mixes_within_its_memory():
-    out = through_buffer(1000, 50, np.random.default_rng(0))
-    assert sorted(out) == [*range(1000)] and 20 < np.abs(out - np.arange(1000)).mean() < 60
+    out = through_buffer(np.zeros(1000, int), 50, np.random.default_rng(0))
+    assert sorted(out) == [*range(1000)] and 3 < np.abs(out - np.arange(1000)).mean() < 25
     for pixels in (160 * 120, 1280 * 720, 3840 * 2160):
         streams, buffer, room = memory_plan(ClipSettings(), pixels)
         assert buffer < room and streams * pixels * 24 + room * 16 * frame_bytes(224) <= 1200 * 2**20
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_clip_leaves_the_buffer_before_it_can_have_been_read(seed):
+    draw = np.random.default_rng(seed)
+    labels, size = draw.integers(0, 9, 40).repeat(draw.integers(1, 30, 40)), int(draw.integers(1, 700))
+    out = through_buffer(labels, size, draw)
+    assert sorted(out) == [*range(len(labels))] and (out < np.arange(len(out)) + size).all()
+
+
+def test_mixed_order_spreads_the_classes_more_evenly_than_a_full_shuffle(tmp_path):
+    rows = [(f"v{n}", 0, 79, "aaaabbcd"[n % 8]) for n in range(320)]
+
+    def unevenness(order):
+        labels = plan_epoch(dataset_of(tmp_path, rows, clips__order=order), "train").label
+        return np.eye(4)[labels].reshape(-1, 32, 4).sum(1).std(0).mean()
+
+    assert unevenness("mixed") < unevenness("shuffled") / 2
 
 
 def test_only_training_clips_are_warped(tmp_path):

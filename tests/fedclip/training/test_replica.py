@@ -48,6 +48,16 @@ def test_decay_can_spare_norms_and_biases(optimizer):
     assert changed_by_a_step(own) & layers.keys() == {name for name, shape in layers.items() if len(shape) > 1}
 
 
+def test_frozen_norms_stay_so_through_validation_and_can_thaw():
+    own = replica()
+    own.weights.freeze_norms(True)
+    own.probabilities(own.vector().copy(), BATCH)
+    changed = changed_by_a_step(own)
+    assert "features.1.weight" in changed and not any("running" in key for key in changed)
+    own.weights.freeze_norms(False)
+    assert "features.1.running_mean" in changed_by_a_step(own)
+
+
 def test_class_weights_scale_the_loss():
     assert losses(replica(class_weights=[2.0] * 3))[0] == pytest.approx(2 * losses(replica())[0])
 
