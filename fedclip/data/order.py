@@ -56,12 +56,14 @@ def interleave(stretch: Numbers, labels: Numbers, streams: int, random: np.rando
     return np.argsort(place / length[lane_of[stretch]], kind="stable")
 
 
-def through_buffer(labels: Numbers, size: int, random: np.random.Generator) -> Numbers:
+def through_buffer(labels: Numbers, size: int, streams: int, random: np.random.Generator) -> Numbers:
     """The order in which clips that arrive with these labels leave the buffer: always the one that is most due.
 
-    Half the buffer goes to shuffling each class's own clips. Number n leaves no earlier than at n - `size` + 1.
+    Number n leaves no earlier than at n - `size` + 1. The fewer `streams` take turns, the more of the buffer goes
+    to shuffling each class's own clips.
     """
-    shuffled, due = np.argsort(np.arange(len(labels)) + random.uniform(0, size / 2, len(labels))), np.empty(len(labels))
+    shuffled = np.argsort(np.arange(len(labels)) + random.uniform(0, size / streams, len(labels)))
+    due = np.empty(len(labels))
     due[shuffled] = _due(labels[shuffled], np.ones_like(labels), random)
     arriving = list(zip(due.tolist(), range(len(labels)), strict=True))
     held = sorted(arriving[:size])

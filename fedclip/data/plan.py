@@ -151,7 +151,8 @@ def _arrange(
         streams, buffer, _ = order.memory_plan(clips, max(source.index.pixels for source in videos))
         buffer = max(1, min(buffer, int(len(video) * order.MOST_BUFFERED)))
         stretch = order.stretches(video, first, last, key)
+        streams = min(streams, int(stretch[-1]) + 1)
         read = order.interleave(stretch, label, streams, random)
-        return stretch, read, order.through_buffer(label[read], buffer, random), buffer
+        return stretch, read, order.through_buffer(label[read], buffer, streams, random), buffer
     read = np.argsort(random.permutation(len(videos))[video], kind="stable") if random else everything
     return order.stretches(video, first, last, key, PARALLEL_STRETCH), read, everything, 1

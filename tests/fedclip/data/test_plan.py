@@ -128,8 +128,8 @@ def test_dealing():
 
 
 def test_the_buffer_mixes_within_its_memory():
-    out = through_buffer(np.zeros(1000, int), 50, np.random.default_rng(0))
-    assert sorted(out) == [*range(1000)] and 3 < np.abs(out - np.arange(1000)).mean() < 25
+    out = through_buffer(np.zeros(1000, int), 50, 1, np.random.default_rng(0))
+    assert sorted(out) == [*range(1000)] and 8 < np.abs(out - np.arange(1000)).mean() < 25
     for pixels in (160 * 120, 1280 * 720, 3840 * 2160):
         streams, buffer, room = memory_plan(ClipSettings(), pixels)
         assert buffer < room and streams * pixels * 24 + room * 16 * frame_bytes(224) <= 1200 * 2**20
@@ -139,7 +139,7 @@ def test_the_buffer_mixes_within_its_memory():
 def test_no_clip_leaves_the_buffer_before_it_can_have_been_read(seed):
     draw = np.random.default_rng(seed)
     labels, size = draw.integers(0, 9, 40).repeat(draw.integers(1, 30, 40)), int(draw.integers(1, 700))
-    out = through_buffer(labels, size, draw)
+    out = through_buffer(labels, size, seed + 1, draw)
     assert sorted(out) == [*range(len(labels))] and (out < np.arange(len(out)) + size).all()
 
 
