@@ -6,6 +6,7 @@ import os
 import platform
 import shutil
 import subprocess
+import sys
 
 
 def cores() -> int:
@@ -20,6 +21,16 @@ def keep_freed_memory() -> None:
         libc.mallopt(mmap_max, 0)
         libc.mallopt(trim_threshold, 2**31 - 1)
         libc.mallopt(top_pad, 2**26)  # or threads other than the main one would still give back their heaps
+
+
+def allow_open_files(count: int) -> None:
+    """Raise the process's limit to `count`, as far as the system lets it."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if soft < count:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(count, hard), hard))
 
 
 def gpu_share(clients: int, gpus: int) -> float:

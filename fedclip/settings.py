@@ -44,7 +44,7 @@ class ClipSettings:
     samplings: int = _within(1, 1, 16)
     order: Literal["sequential", "mixed", "shuffled", "random"] = "mixed"
     short: Literal["loop", "drop"] = "loop"
-    streams: int = _within(128, 1, 512)
+    streams: int = _within(256, 1, 512)
     buffer: int = _within(4096, 1)
     memory_mb: int = _within(1200, 16)
     threads: int | None = _within(None, 1, 256)

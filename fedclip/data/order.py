@@ -1,23 +1,34 @@
 """In which order clips are read, and in which they come out."""
 
 import heapq
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedclip.pixels import frame_bytes
 from fedclip.settings import ClipSettings
+from fedclip.video.index import VideoIndex
 
 Numbers = NDArray[np.int64]
 MOST_WASTE = 0.1  # the share of decoding that may be repeated because a video is read in stretches
 MOST_BUFFERED = 0.05  # of an epoch; training waits while the buffer fills
 SEEK_FRAMES = 2  # the cost of a seek, in decoded frames
 DECODER_BYTES_PER_PIXEL = 24  # an open decoder holds about a dozen frames and their motion data
+DECODER_BYTES_PER_FRAME = 40  # and the container's table of the whole file
+DECODER_BYTES = 2**19
 
 
-def memory_plan(clips: ClipSettings, pixels: int) -> tuple[int, int, int]:
-    """The streams, the shuffle buffer and all clips at once that fit in `memory_mb`, for frames of `pixels`."""
-    budget, decoder = clips.memory_mb * 2**20, max(1, pixels * DECODER_BYTES_PER_PIXEL)
+def decoder_bytes(indexes: Sequence[VideoIndex]) -> int:
+    """What an open video takes. A video's chance of being open goes with its length."""
+    lengths = [len(index) for index in indexes]
+    frames, pixels = int(np.average(lengths, weights=lengths)), max(index.pixels for index in indexes)
+    return DECODER_BYTES + pixels * DECODER_BYTES_PER_PIXEL + frames * DECODER_BYTES_PER_FRAME
+
+
+def memory_plan(clips: ClipSettings, indexes: Sequence[VideoIndex]) -> tuple[int, int, int]:
+    """The streams, the shuffle buffer and all clips at once that fit in `memory_mb`, for these videos."""
+    budget, decoder = clips.memory_mb * 2**20, decoder_bytes(indexes)
     streams = max(1, min(clips.streams, budget // 2 // decoder))
     room = max(2, (budget - streams * decoder) // (clips.frames * frame_bytes(clips.size)))
     return streams, max(1, min(clips.buffer, room * 7 // 8)), room

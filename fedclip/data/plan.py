@@ -148,7 +148,7 @@ def _arrange(
         keys = source.index.keys[:, 0]
         key[start:end] = keys[keys.searchsorted(first[start:end], "right") - 1]
     if random and clips.order == "mixed":
-        streams, buffer, _ = order.memory_plan(clips, max(source.index.pixels for source in videos))
+        streams, buffer, _ = order.memory_plan(clips, [source.index for source in videos])
         buffer = max(1, min(buffer, int(len(video) * order.MOST_BUFFERED)))
         stretch = order.stretches(video, first, last, key)
         streams = min(streams, int(stretch[-1]) + 1)

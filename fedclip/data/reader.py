@@ -10,11 +10,12 @@ import numpy as np
 from fedclip.data.order import memory_plan
 from fedclip.data.plan import PARALLEL_STRETCH, Plan
 from fedclip.errors import VideoError
-from fedclip.machine import cores
+from fedclip.machine import allow_open_files, cores
 from fedclip.pixels import Pixels
 from fedclip.video.source import ClipSource
 
 MOST_THREADS = 16  # unless the settings ask for more
+OTHER_FILES = 512  # that the process may have open beside the streams
 SPARE_SOURCES = 4  # videos kept open between stretches
 
 
@@ -44,8 +45,9 @@ class _Reading:
 
     def __init__(self, plan: Plan, start: int, rgb: bool) -> None:
         self._plan, self._rgb = plan, rgb
+        allow_open_files(plan.clips.streams + OTHER_FILES)
         threads = plan.clips.threads or min(cores(), MOST_THREADS)
-        room = memory_plan(plan.clips, max(video.index.pixels for video in plan.videos))[2] // (1 + rgb)
+        room = memory_plan(plan.clips, [video.index for video in plan.videos])[2] // (1 + rgb)
         self._window = plan.buffer + max(1, min(threads * PARALLEL_STRETCH, room - plan.buffer))
         clips = start + np.lexsort((plan.read_rank[start:], plan.stretch[start:]))
         continues = plan.stretch[clips[1:]] == plan.stretch[clips[:-1]]

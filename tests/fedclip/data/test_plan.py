@@ -1,5 +1,6 @@
 import random
 from collections import Counter
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -12,6 +13,7 @@ from fedclip.data.plan import plan_epoch
 from fedclip.pixels import frame_bytes
 from fedclip.runs.prepare import prepare
 from fedclip.settings import ClipSettings
+from fedclip.video.index import VideoIndex
 from tests.helpers import table_config, write_numbered
 
 
@@ -130,9 +132,9 @@ def test_dealing():
 def test_the_buffer_mixes_within_its_memory():
     out = through_buffer(np.zeros(1000, int), 50, 1, np.random.default_rng(0))
     assert sorted(out) == [*range(1000)] and 8 < np.abs(out - np.arange(1000)).mean() < 25
-    for pixels in (160 * 120, 1280 * 720, 3840 * 2160):
-        streams, buffer, room = memory_plan(ClipSettings(), pixels)
-        assert buffer < room and streams * pixels * 24 + room * 16 * frame_bytes(224) <= 1200 * 2**20
+    for pixels, frames in ((160 * 120, 900_000), (1280 * 720, 1500), (3840 * 2160, 90_000)):
+        streams, buffer, room = memory_plan(ClipSettings(), [replace(VideoIndex.assumed(frames, 25), pixels=pixels)])
+        assert buffer < room and streams * (pixels * 24 + frames * 40) + room * 16 * frame_bytes(224) <= 1200 * 2**20
 
 
 @pytest.mark.parametrize("seed", range(5))
