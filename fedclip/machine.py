@@ -8,6 +8,10 @@ import shutil
 import subprocess
 import sys
 
+# By default torch's threads spin while they wait for each other, on the cores that the reader needs.
+# OpenMP reads this when torch is imported.
+SHARED_CORES = {"OMP_WAIT_POLICY": "PASSIVE"}
+
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

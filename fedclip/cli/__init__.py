@@ -13,7 +13,9 @@ from fedclip.tables import printable
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     from fedclip.cli import commands
+    from fedclip.machine import SHARED_CORES
 
+    os.environ.update({**SHARED_CORES, **os.environ})
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is spelled out
         sys.stdout.reconfigure(errors="backslashreplace")
 

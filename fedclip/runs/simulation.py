@@ -7,7 +7,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from fedclip.machine import gpu_share, host_gpus
+from fedclip.machine import SHARED_CORES, gpu_share, host_gpus
 
 NO_OUTSIDE_CALLS = {
     "FLWR_TELEMETRY_ENABLED": "0",
@@ -42,7 +42,7 @@ def private_environment(scratch: Path, port: int) -> dict[str, str]:
     (home / "ray_bootstrap_config.yaml").write_text("{}")  # or Ray would probe for cloud metadata
     (home / "config.toml").write_text(f'[superlink.local]\naddress = "127.0.0.1:{port}"\ninsecure = true\n')
     caches = os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache"))
-    kept = {
+    kept = SHARED_CORES | {
         "XDG_CACHE_HOME": caches,
         "FEDCLIP_CACHE": str(user_cache_path("fedclip")),
         "PYTHONUSERBASE": sysconfig.get_config_var("userbase"),
