@@ -1,12 +1,14 @@
-"""Every command, start-up included, on inputs of other shapes than the ones that were tuned on."""
+"""Every command, start-up included, and the Python entries, on inputs that were not tuned on."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import av
+import numpy as np
 
 from benchmarks import inputs
-from benchmarks.timing import Table, module_seconds
+from benchmarks.timing import Table, module_seconds, seconds
+from fedclip import SlidingClassifier, load_model
 from fedclip.runs.folder import RunFolder
 from fedclip.settings import ClipSettings
 from fedclip.tables import csv_text
@@ -20,6 +22,12 @@ def _hevc(path: Path) -> Path:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
         container.mux(stream.encode())
     return path
+
+
+def _push_a_minute(run: Path) -> None:
+    classifier, frame = SlidingClassifier(load_model(run)), np.zeros((1080, 1920, 3), np.uint8)
+    for number in range(60 * inputs.FPS):
+        classifier.push(frame, number / inputs.FPS)
 
 
 def run() -> Table:
@@ -41,6 +49,21 @@ def run() -> Table:
         measure("extract the demo", "extract", demo, scratch / "extracted")
         measure("report the demo", "report", demo)
         measure("export the demo", "export", demo, scratch / "demo.onnx")
+        measure("resume the demo for one more epoch", "resume", demo, "--set", "train.epochs=7")
+        measure(
+            "sweep the demo, 4 runs of an epoch",
+            "sweep",
+            demo,
+            "--set",
+            "train.epochs=1",
+            "--seeds",
+            4,
+            "--out",
+            scratch / "sweep",
+        )
+        table.append(
+            ["load_model, and a minute of 1080p into SlidingClassifier", f"{seconds(lambda: _push_a_minute(demo)):.2f}"]
+        )
         measure("inspect 100,000 intervals", "inspect", long, "--labels-only", "--set", f"data.labels={many}")
         measure("inspect 3,000 short files", "inspect", short)
         measure("the same, indexed", "inspect", short)
