@@ -136,7 +136,7 @@ def predict(options: Namespace) -> list[FedclipError]:
         return found
 
     failures, done = [], 0
-    with closing(for_each_video(answer, videos, model)) as answers:
+    with closing(for_each_video(answer, videos, model, brief=not options.timeline)) as answers:
         for result in tqdm(answers, None, len(videos), False, unit="video", delay=2, disable=None if folder else True):
             try:
                 found = result()

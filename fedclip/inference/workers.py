@@ -15,18 +15,19 @@ from fedclip.models.model import Model
 
 Result = TypeVar("Result")
 MOST_WORKERS = 8  # each holds a network's activations
-VIDEOS_PER_WORKER = 4  # with fewer, one long video could leave the other workers idle
+VIDEOS_PER_WORKER = 4  # with fewer, the last video would leave the others idle for too large a share
 
 
 def for_each_video(
-    work: Callable[[Path], Result], videos: Sequence[Path], model: Model
+    work: Callable[[Path], Result], videos: Sequence[Path], model: Model, *, brief: bool
 ) -> Generator[Callable[[], Result], None, None]:
     """For each video in order, a call that returns the result of `work` or raises its error.
 
-    A short video cannot keep several cores busy, so many videos are worked on side by side.
+    `brief` work cannot keep several cores busy, so it is done side by side. Other work stays in this thread, where
+    Ctrl-C can end it.
     """
     workers = min(cores(), MOST_WORKERS, len(videos) // VIDEOS_PER_WORKER)
-    if workers < 2:
+    if workers < 2 or not brief:
         yield from (partial(work, video) for video in videos)
         return
     info, threads, share = model.info, torch.get_num_threads(), cores() // workers

@@ -57,17 +57,16 @@ def test_predict_loops_short_videos_and_goes_on_after_a_bad_one(model, tmp_path,
     assert json.loads(predict(capsys, model, tmp_path / "v.mp4", "--json", "--threshold", 0.9)[1])["label"] is None
 
 
-@pytest.mark.parametrize("more", [(), ("--timeline",)])
-def test_many_videos_side_by_side_give_the_answers_of_each_alone(model, tmp_path, capsys, monkeypatch, more):
+def test_many_videos_side_by_side_give_the_answers_of_each_alone(model, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("fedclip.inference.workers.cores", lambda: 3)
     videos = [tmp_path / f"{number}.mp4" for number in range(30)]
     for number, video in enumerate(videos):
         write_video(video, colours([number % 3], 1 + number * 7 % 20), 25)
     videos[4].write_text("no video")
-    status, together, error = predict(capsys, model, *videos, "--json", *more)
-    assert together == "".join(predict(capsys, model, video, "--json", *more)[1] for video in videos)
+    status, together, error = predict(capsys, model, *videos, "--json")
+    assert together == "".join(predict(capsys, model, video, "--json")[1] for video in videos)
     assert status == 1 and "4.mp4" in error and len(together.splitlines()) == 29
-    assert predict(capsys, model, *videos, "--out", tmp_path / "out", *more)[1].startswith("29 written")
+    assert predict(capsys, model, *videos, "--out", tmp_path / "out")[1].startswith("29 written")
 
 
 def test_a_timeline_in_every_format(model, tmp_path, capsys):
