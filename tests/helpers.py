@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -85,6 +86,8 @@ def cli(capsys, *arguments):
 
 def start_cli(*arguments, **options):
     command = [*FEDCLIP, *map(str, arguments)]
+    # A shell's background jobs ignore Ctrl-C, and would pass that on.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
 

@@ -41,7 +41,10 @@ def read_all(plan: Plan) -> Generator[Pixels, None, None]:
 
 
 class _Reading:
-    """Threads take the earliest clip, in reading order, whose stretch no other thread is on."""
+    """Threads take the earliest clip, in reading order, whose stretch no other thread is on.
+
+    A stretch whose next clip is already within the window goes first, since its decoder is still in the CPU's cache.
+    """
 
     def __init__(self, plan: Plan, start: int, rgb: bool) -> None:
         self._plan, self._rgb = plan, rgb
@@ -112,7 +115,8 @@ class _Reading:
 
     def _pass_on(self, source: ClipSource | None, following: int) -> None:
         if following >= 0:
-            heapq.heappush(self._ready, (int(self._plan.read_rank[following]), following))
+            rank = int(self._plan.read_rank[following])
+            heapq.heappush(self._ready, (-1 if rank < self._taken + self._window else rank, following))
             if source:
                 self._sources[following] = source
         elif source:

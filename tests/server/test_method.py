@@ -25,7 +25,14 @@ PLAIN = {
     "α schedule": {"federation__alpha_schedule": [0, 0.8]},
     "sync_every": {"federation__sync_every": 3},
     "frozen late": {"train__freeze_batchnorm_after": 0.6},
-    "AdamW": {"train__optimizer": "adamw", "train__weight_decay": 0.5, "train__lr": 1e-3, "federation__clients": 3},
+    # Before a live BatchNorm a bias has no gradient but rounding errors, which AdamW would magnify.
+    "AdamW": {
+        "train__freeze_batchnorm_after": 0,
+        "train__optimizer": "adamw",
+        "train__weight_decay": 0.5,
+        "train__lr": 1e-3,
+        "federation__clients": 3,
+    },
     "FedAvg": {"federation__strategy": "FedAvg"},
     "FedProx": {
         "federation__strategy": "FedProx",
