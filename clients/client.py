@@ -4,8 +4,10 @@ import json
 import time
 from typing import Any
 
+import numpy as np
 import torch
 from flwr.app import ConfigRecord, Context, Message, MetricRecord, RecordDict
+from numpy.typing import NDArray
 from safetensors.torch import load, save
 
 from fedclip.machine import cores, keep_freed_memory
@@ -17,6 +19,7 @@ from fedclip.training.replica import DeviceBatch, Replica, ReplicaSpec
 
 class Client:
     replica: Replica
+    _merged: NDArray[np.float32]  # the model under validation
 
     def __init__(self, context: Context) -> None:
         keep_freed_memory()
@@ -81,7 +84,9 @@ class Client:
         if m.CLIPS not in content:
             return RecordDict()
         batch, began = m.get_batch(content), time.perf_counter()
-        scores = self.replica.probabilities(m.unpack(content[m.WEIGHTS]), batch)
+        if m.WEIGHTS in content:
+            self._merged = m.unpack(content[m.WEIGHTS])
+        scores = self.replica.probabilities(self._merged, batch)
         right = int((scores.argmax(1) == batch.labels).sum())
         metrics = MetricRecord({"clips": len(scores), "right": right, "seconds": time.perf_counter() - began})
         return RecordDict({m.METRICS: metrics, m.PROBABILITIES: m.pack(scores)})

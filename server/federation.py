@@ -36,6 +36,7 @@ class Federation:
         self.strategy = PartialMomentum(0.0, self._config.federation.sync_every, wrapped, roster.alive)
         self._first_mean = m.pack(mean_of([start.weights.gather(state).numpy() for state in start.states]))
         self._staged: tuple[dict[int, list[Labelled]], Ticket] | None = None
+        self._validating: dict[int, int] = {}  # by node: the step whose merged model it was last sent
         self.devices: dict[int, str] = {}
 
     def set_up(self, snapshots: dict[int, Snapshot]) -> None:
@@ -94,14 +95,17 @@ class Federation:
         return Weights(vector, counters), whole
 
     def classify(self, step: int, merged: Weights, batch: Batch) -> NDArray[np.float32]:
-        """The merged model's class probabilities for each clip."""
+        """The merged model's class probabilities for each clip. On the link, a node is sent the model only once."""
         results: dict[int, NDArray[np.float32]] = {}
         while left := [key for key in range(len(batch.data)) if key not in results]:
             messages = self.strategy.configure_evaluate(step, m.pack(merged.vector), ConfigRecord(), self._nodes.grid)
             asked = {}
             for place, message in enumerate(messages[: len(left)]):
-                keys = asked[message.metadata.dst_node_id] = left[place :: len(messages)]
+                keys = asked[node := message.metadata.dst_node_id] = left[place :: len(messages)]
                 m.put_batch(message.content, batch.part(keys))
+                if self._nodes.link and self._validating.get(node) == step:
+                    del message.content[m.WEIGHTS]
+                self._validating[node] = step
             for reply in self.roster.collect(self.roster.send(messages[: len(left)])).values():
                 results |= zip(asked[reply.metadata.src_node_id], m.unpack(reply.content[m.PROBABILITIES]), strict=True)
         return np.stack([results[key] for key in sorted(results)])

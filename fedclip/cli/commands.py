@@ -16,6 +16,7 @@ from fedclip.tables import printable, text_table
 
 if TYPE_CHECKING:
     from fedclip.models.model import Model
+    from fedclip.settings import ClipSettings
 
 
 def demo(options: Namespace) -> None:
@@ -127,16 +128,16 @@ def predict(options: Namespace) -> list[FedclipError]:
     model, settings = _model(options), {key: getattr(options, key) for key in ("clips", "timeline", "threshold")}
     folder = ResultFolder(options.out, options.videos, model, kind, settings) if options.out else None
 
-    def answer(video: Path) -> dict[str, Any] | None:
+    def answer(video: Path, reading: "ClipSettings") -> dict[str, Any] | None:
         if folder and folder.is_finished(video):
             return None
-        found = prediction.predict(model, video, **settings)
+        found = prediction.predict(model, video, reading, **settings)
         if folder:
             folder.write(video, render(found, kind))
         return found
 
     failures, done = [], 0
-    with closing(for_each_video(answer, videos, model, brief=not options.timeline)) as answers:
+    with closing(for_each_video(answer, videos, model.info.clips, brief=not options.timeline)) as answers:
         for result in tqdm(answers, None, len(videos), False, unit="video", delay=2, disable=None if folder else True):
             try:
                 found = result()

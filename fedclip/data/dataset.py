@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -45,14 +46,19 @@ class Dataset:
             raise FedclipError(f"there is no split {name!r}; {suggest(name, self.splits)}")
         return self.splits[name]
 
-    def background_question(self) -> str | None:
-        share = self.frames["unlabelled"] / max(1, self.frames["all"])
-        if self.config.data.background is not None or share <= MOST_UNLABELLED:
-            return None
-        return (
-            f'{share:.0%} of the frames have no label; set data.background = "idle" (or any name) to learn them as a '
-            "class, or false to skip them, in which case the model will call every idle moment an action"
-        )
+    def open_questions(self) -> Iterator[str]:
+        """What the user has to decide before training."""
+        data, share = self.config.data, self.frames["unlabelled"] / max(1, self.frames["all"])
+        if data.background is None and share > MOST_UNLABELLED:
+            yield (
+                f'{share:.0%} of the frames have no label; set data.background = "idle" (or any name) to learn them as '
+                "a class, or false to skip them, in which case the model will call every idle moment an action"
+            )
+        if data.val_share and self.splits["train"].intervals and not self.splits["val"].intervals:
+            yield (
+                "no video can be held out for validation, as there is only one video or group; "
+                "add more, name the splits yourself, or set data.val_share = 0 to go without"
+            )
 
     def check_lost(self, share: float = 0.0, causes: dict[str, str] | None = None) -> None:
         """Stop when too much is unreadable. `share` was lost in decoding, beside the videos that did not open."""

@@ -9,11 +9,6 @@ from fedclip.errors import FedclipError, listing
 from fedclip.labels.interval import Interval
 from fedclip.settings import Config
 
-NOTHING_TO_HOLD_OUT = (
-    "no video can be held out for validation, as there is only one video or group; "
-    "add more, name the splits yourself, or set data.val_share = 0 to go without"
-)
-
 
 def assign_splits(intervals: list[Interval], config: Config, problems: list[str]) -> None:
     data = config.data
@@ -30,8 +25,10 @@ def assign_splits(intervals: list[Interval], config: Config, problems: list[str]
         for interval in training:
             interval.split = "val" if groups[interval.video] in held else "train"
         count = sum(group in held for group in groups.values())
-        held_out = f"no validation split is given, so {count} of {len(groups)} videos are held out (seed {seed})"
-        problems += [held_out] if held else [NOTHING_TO_HOLD_OUT] if training else []
+        if held:
+            problems.append(
+                f"no validation split is given, so {count} of {len(groups)} videos are held out (seed {seed})"
+            )
         left = {interval.label for interval in training if interval.split == "train"}
         if gone := sorted({interval.label for interval in training} - left):
             problems.append(f"that leaves nothing of {listing(map(repr, gone))} to train on; see data.val_share")

@@ -15,7 +15,7 @@ from fedclip.tables import printable, text_table
 def inspect(dataset: Dataset) -> dict[str, Any]:
     names = [name for name, split in dataset.splits.items() if split.intervals or name != "test"]
     splits = {name: _describe(dataset, name) for name in names}
-    problems = [*dataset.problems, *filter(None, [dataset.background_question()])]
+    problems = [*dataset.problems, *dataset.open_questions()]
     for name, facts in splits.items():
         labelled = {item.label for item in dataset.splits[name].intervals} | {dataset.background}
         has = labelled if facts["clips"] is None else facts["clips_by_class"]

@@ -11,7 +11,7 @@ from typing import TypeVar
 import torch
 
 from fedclip.machine import cores
-from fedclip.models.model import Model
+from fedclip.settings import ClipSettings
 
 Result = TypeVar("Result")
 MOST_WORKERS = 8  # each holds a network's activations
@@ -19,30 +19,27 @@ VIDEOS_PER_WORKER = 4  # with fewer, the last video would leave the others idle 
 
 
 def for_each_video(
-    work: Callable[[Path], Result], videos: Sequence[Path], model: Model, *, brief: bool
+    work: Callable[[Path, ClipSettings], Result], videos: Sequence[Path], clips: ClipSettings, *, brief: bool
 ) -> Generator[Callable[[], Result], None, None]:
     """For each video in order, a call that returns the result of `work` or raises its error.
 
-    `brief` work cannot keep several cores busy, so it is done side by side. Other work stays in this thread, where
-    Ctrl-C can end it.
+    `brief` work cannot keep several cores busy, so it is done side by side, and given `clips` with its share of the
+    threads and memory. Other work stays in this thread, where Ctrl-C can end it.
     """
     workers = min(cores(), MOST_WORKERS, len(videos) // VIDEOS_PER_WORKER)
     if workers < 2 or not brief:
-        yield from (partial(work, video) for video in videos)
+        yield from (partial(work, video, clips) for video in videos)
         return
-    info, threads, share = model.info, torch.get_num_threads(), cores() // workers
-    model.info = replace(info, clips=replace(info.clips, threads=share, memory_mb=info.clips.memory_mb // workers))
-    pool, ahead = (
-        ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(share,)),
-        deque[Future[Result]](),
-    )
+    threads, share = torch.get_num_threads(), cores() // workers
+    clips = replace(clips, threads=share, memory_mb=clips.memory_mb // workers)
+    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(share,))
+    ahead = deque[Future[Result]]()
     try:
         for video in videos:
-            ahead.append(pool.submit(work, video))
+            ahead.append(pool.submit(work, video, clips))
             if len(ahead) > workers * VIDEOS_PER_WORKER:
                 yield ahead.popleft().result
         yield from (future.result for future in ahead)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-        model.info = info
         torch.set_num_threads(threads)

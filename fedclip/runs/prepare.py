@@ -12,7 +12,6 @@ import numpy as np
 from fedclip.config import dump_config, override
 from fedclip.data.classes import class_key
 from fedclip.data.dataset import Dataset, load_dataset
-from fedclip.data.holdout import NOTHING_TO_HOLD_OUT
 from fedclip.data.plan import Plan, plan_epoch
 from fedclip.errors import FedclipError, suggest
 from fedclip.files import write_file
@@ -111,10 +110,8 @@ def new_run(config: Config, out: Path | None, say: Callable[[str], None]) -> Run
 
 def _check_data(dataset: Dataset) -> Plan:
     dataset.check_lost()
-    if question := dataset.background_question():
+    if question := next(dataset.open_questions(), None):
         raise FedclipError(question)
-    if NOTHING_TO_HOLD_OUT in dataset.problems:
-        raise FedclipError(NOTHING_TO_HOLD_OUT)
     plans = {name: plan_epoch(dataset, name) for name in ("train", "val")}
     for name, plan in plans.items():
         if not len(plan) and (name == "train" or dataset.splits[name].intervals):

@@ -12,7 +12,7 @@ JOIN = "query.join"  # an invitation to the link; answered when the link ends
 SETUP = "query.setup"  # build a replica
 STAGE = "query.stage"  # the clips of a later step
 TRAIN = "train"  # mix, step, and on a synchronising step return the weights
-EVALUATE = "evaluate"  # classify clips with the merged weights
+EVALUATE = "evaluate"  # classify clips with the merged weights, or with the last ones sent
 FETCH = "query.fetch"  # mix, and return the weights, or everything for a checkpoint
 
 CONFIG, METRICS = "config", "metrics"

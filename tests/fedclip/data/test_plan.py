@@ -79,7 +79,7 @@ def test_fitted_clips_spread_over_their_run(tmp_path):
 
 def test_background_is_asked_about_capped_anew_and_whole_in_validation(tmp_path):
     rows = [("v", 0, 79, "a"), ("v", 880, 959, "b")]
-    assert "83% of the frames have no label" in dataset_of(tmp_path, rows).background_question()
+    assert "83% of the frames have no label" in next(dataset_of(tmp_path, rows).open_questions())
     dataset = dataset_of(tmp_path, rows, data__background="idle")
     first, second = (clips_of(plan_epoch(dataset, "train", epoch), dataset) for epoch in (0, 1))
     assert Counter(label for *_, label in first) == {"a": 10, "b": 10, "idle": 20}
