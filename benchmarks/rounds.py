@@ -16,6 +16,7 @@ import tomli_w
 
 from benchmarks import round_app
 from benchmarks.timing import Table, seconds
+from fedclip.link.wire import LOOPBACK_BUFFER
 from fedclip.runs import guard
 from fedclip.runs.simulation import federation_flags, free_port, private_environment
 from fedclip.strategies.averaging import mean_of
@@ -55,9 +56,17 @@ def _through_flower(simulated: bool) -> dict[str, float]:
         return dict(json.loads((scratch / "results.json").read_text()))
 
 
+def _tuned(peer: socket.socket) -> socket.socket:
+    """With the link's own buffers, which make bare sockets faster too."""
+    for option in (socket.SO_SNDBUF, socket.SO_RCVBUF):
+        peer.setsockopt(socket.SOL_SOCKET, option, LOOPBACK_BUFFER)
+    peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return peer
+
+
 def _echo(port: int) -> None:
     buffer = bytearray(4 * round_app.VALUES)
-    with socket.create_connection(("127.0.0.1", port)) as peer:
+    with _tuned(socket.create_connection(("127.0.0.1", port))) as peer:
         while peer.recv_into(buffer, 0, socket.MSG_WAITALL):
             peer.sendall(buffer)
 
@@ -66,7 +75,7 @@ def _bare_sockets(count: int) -> float:
     with socket.create_server(("127.0.0.1", 0)) as listener, ExitStack() as stack:
         for _ in range(count):
             multiprocessing.get_context("spawn").Process(target=_echo, args=[listener.getsockname()[1]]).start()
-        peers = [stack.enter_context(listener.accept()[0]) for _ in range(count)]
+        peers = [stack.enter_context(_tuned(listener.accept()[0])) for _ in range(count)]
         vectors = [np.zeros(round_app.VALUES, np.float32) for _ in peers]
 
         def one_round() -> None:

@@ -1,4 +1,6 @@
+import gc
 import os
+import tracemalloc
 
 import pytest
 
@@ -22,6 +24,16 @@ def shared():
 def numbered(tmp_path_factory):
     """A recipe on videos whose pixels spell their frame number."""
     return make_numbered_set(tmp_path_factory.mktemp("numbered"))
+
+
+@pytest.fixture
+def most_bytes():
+    """Says the most memory that has been held at once, with Python's cycle collector left to those who call it."""
+    gc.disable()
+    tracemalloc.start()
+    yield lambda: tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    gc.enable()
 
 
 @pytest.fixture

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import zmq
-from flwr.app import Array, Message
+from flwr.app import Array, ArrayRecord, Message
 from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto.message_pb2 import Message as MessageProto
 
 HELLO, PROBE, GOODBYE = b"hello", b"probe", b"goodbye"  # messages of one frame
 HEARTBEAT_MS, SILENCE_MS = 1000, 8000
 MAX_MESSAGE_BYTES = 2**33
+LOOPBACK_BUFFER = 2**18  # bytes; with no distance to cover, the kernel copies fastest what fits in the cache
 
 
 class BadMessage(Exception):
@@ -38,8 +39,8 @@ def is_loopback(address: str) -> bool:
 
 
 def frame_limit(encrypted: bool) -> int:
-    """Over a network, frames are small enough for heartbeats to pass between them."""
-    return 2**24 if encrypted else 2**28
+    """Encrypted frames are small enough to stay in the CPU's cache, and for heartbeats to pass between them."""
+    return 2**20 if encrypted else 2**28
 
 
 def open_socket(context: zmq.Context, kind: int, address: str, encrypted: bool) -> zmq.Socket:
@@ -48,27 +49,31 @@ def open_socket(context: zmq.Context, kind: int, address: str, encrypted: bool) 
     socket.heartbeat_ivl, socket.heartbeat_timeout = HEARTBEAT_MS, SILENCE_MS
     socket.maxmsgsize = frame_limit(encrypted) + 1024  # room for the encryption's own bytes
     socket.linger, socket.ipv6 = 0, address.startswith("[")
+    if not encrypted:
+        socket.sndbuf = socket.rcvbuf = LOOPBACK_BUFFER
     return socket
 
 
 def arrays_of(message: Message) -> Iterator[Array]:
-    records = message.content.array_records if message.has_content() else {}
-    for name in sorted(records):
-        yield from (records[name][key] for key in sorted(records[name]))
+    """Flower's `array_records` makes a reference cycle, which would keep dozens of spent messages in memory."""
+    for _, record in sorted(message.content.items()) if message.has_content() else ():
+        if isinstance(record, ArrayRecord):
+            yield from (record[key] for key in sorted(record))
 
 
 def encode(message: Message, limit: int) -> list[Any]:
-    """The header, then each array in parts of at most `limit` bytes and an empty frame."""
+    """The header and then each array, in parts of at most `limit` bytes and an empty frame."""
     arrays = list(arrays_of(message))
     contents = [array.data for array in arrays]
     try:
         for array in arrays:
             array.data = b""
-        frames: list[Any] = [message_to_proto(message).SerializeToString(), b""]
+        header = message_to_proto(message).SerializeToString()
     finally:
         for array, content in zip(arrays, contents, strict=True):
             array.data = content
-    for view in [memoryview(content) for content in contents]:
+    frames: list[Any] = []
+    for view in [memoryview(content) for content in (header, *contents)]:
         frames += [*(view[start : start + limit] for start in range(0, len(view), limit)), b""]
     return frames
 
@@ -83,8 +88,8 @@ def decode(frames: Sequence[zmq.Frame]) -> Message:
         else:
             groups.append([])
     try:
-        (header,), *contents, () = groups
-        message = message_from_proto(MessageProto.FromString(bytes(header)))
+        header, *contents, () = groups
+        message = message_from_proto(MessageProto.FromString(b"".join(header)))
         for array, parts in zip(arrays_of(message), contents, strict=True):
             array.data = parts[0] if len(parts) == 1 else bytearray().join(parts)  # type: ignore[assignment]
     except Exception as error:

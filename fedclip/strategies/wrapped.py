@@ -1,5 +1,6 @@
 """Any Flower strategy as the source of w̄."""
 
+import gc
 import logging
 import math
 from collections.abc import Iterator
@@ -113,6 +114,7 @@ class WrappedStrategy:
             raise FedclipError(f"the strategy {self.name} failed at synchronisation {number}: {cause}") from error
         finally:
             logging.disable(logging.NOTSET)
+            gc.collect(1)  # reading `array_records` leaves a young reference cycle, which holds a whole replica
 
 
 def _saves_itself(strategy: flower.Strategy) -> bool:

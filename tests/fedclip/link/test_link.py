@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import zmq
-from flwr.app import Message, RecordDict
+from flwr.app import ConfigRecord, Message, RecordDict
 
 from fedclip import FedclipError
 from fedclip.link import dial, wire
@@ -48,6 +48,19 @@ def test_arrays_of_any_size_pass_and_a_goodbye_ends_the_client(link):
     assert [ask(link, 7, size) for size in (0, 1, 5_000_000)] == [True] * 3
     link.drop(7, "enough")
     assert serving.result(5) is None and link.get_node_ids() == []
+
+
+def test_a_header_may_be_longer_than_a_frame(link):
+    join(link, 7)
+    content = RecordDict({"x": ConfigRecord({"classes": "c" * 3_000_000})})
+    (reply,) = link.send_and_receive([Message(content, 7, "query")], timeout=20)
+    assert reply.content == content
+
+
+def test_spent_messages_are_freed_at_once(link, most_bytes):
+    join(link, 7)
+    assert all(ask(link, 7, 250_000) is True for _ in range(30))
+    assert most_bytes() < 10e6
 
 
 def test_a_client_without_the_keys_gets_nothing_and_disturbs_nothing(link):

@@ -108,3 +108,12 @@ def test_wrong_arguments_and_state_are_named():
         wrap("FedAdam", speed=1)
     with pytest.raises(FedclipError, match="but no set"):
         checkpoint.to_tree({"seen": {1}}, {})
+
+
+def test_the_replicas_of_past_rounds_are_freed(most_bytes):
+    wrapped = WrappedStrategy(build_strategy(config_for("FedAvg")), {"weight": (250_000,)})
+    wrapped.mean = np.ones(250_001, np.float32)
+    for number in range(1, 31):
+        wrapped.configure(number, [0, 1])
+        wrapped.aggregate(number, {0: wrapped.mean, 1: wrapped.mean}, {0: {}, 1: {}})
+    assert most_bytes() < 20e6
