@@ -61,8 +61,13 @@ def join(message: Message, context: Context) -> Message:
 @app.query("fetch")
 def handle(message: Message, context: Context) -> Message:
     def work() -> RecordDict:
-        from clients.client import Client
         from fedclip.link.wire import with_own_bytes
+        from fedclip.machine import loading_libraries
+
+        with loading_libraries():
+            import torch._dynamo  # noqa: F401 (the optimiser would load it)
+
+            from clients.client import Client
 
         if context.node_id in _linked:
             client = _linked[context.node_id] = _linked[context.node_id] or Client(context)

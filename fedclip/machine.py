@@ -1,12 +1,15 @@
 """What this machine offers a process."""
 
 import ctypes
+import gc
 import math
 import os
 import platform
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 # By default torch's threads spin while they wait for each other, on the cores that the reader needs.
 # OpenMP reads this when torch is imported.
@@ -15,6 +18,22 @@ SHARED_CORES = {"OMP_WAIT_POLICY": "PASSIVE"}
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def loading_libraries() -> Iterator[None]:
+    """Keep Python's cycle collector off what is imported here, which saves a third of the time that torch takes.
+
+    Cycles that exist by then are never freed, so this is for fedclip's own processes, not for a user's program.
+    """
+    modules = len(sys.modules)
+    gc.disable()
+    try:
+        yield
+    finally:
+        if len(sys.modules) > modules:
+            gc.freeze()
+        gc.enable()
 
 
 def keep_freed_memory() -> None:

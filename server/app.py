@@ -1,14 +1,12 @@
 """The ServerApp. It trains the run folders of a `fedclip` command's job, or one recipe for plain `flwr run`."""
 
-import gc
 import logging
 import shlex
 import signal
 import sys
 import threading
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +15,7 @@ from flwr.serverapp import Grid, ServerApp
 
 from fedclip.config import load_config
 from fedclip.errors import FedclipError
+from fedclip.machine import loading_libraries
 from fedclip.runs.folder import Interrupted, RunFolder
 from fedclip.runs.job import Job
 from fedclip.runs.prepare import new_run
@@ -47,7 +46,7 @@ def main(grid: Grid, context: Context) -> None:
             try:
                 with folder.training():
                     nodes.open(folder.config().federation, folder.note)
-                    with _collector_paused():
+                    with loading_libraries():
                         from server.trainer import Trainer  # torch loads while the nodes start
 
                         trainer = Trainer(folder, nodes, is_cancelled)
@@ -64,20 +63,10 @@ def main(grid: Grid, context: Context) -> None:
         raise FedclipError(failures[0])
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Importing torch parses source while Flower's threads do, and in Python 3.11 a collection then breaks `ast`."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
-
-
 def _job_of(settings: dict[str, str]) -> Job:
     config = load_config(settings["config"], shlex.split(settings["set"]))
     say = logging.getLogger("flwr").info
-    with _collector_paused():
+    with loading_libraries():
         folder = new_run(config, Path(settings["out"]) if settings["out"] else None, say)
     say(f"the results go to {folder.path}")
     return Job([folder.path])

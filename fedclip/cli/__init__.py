@@ -1,5 +1,7 @@
 """The `fedclip` command. Results go to stdout, progress to stderr, and a failure exits non-zero."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -16,6 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     from fedclip.machine import SHARED_CORES
 
     os.environ.update({**SHARED_CORES, **os.environ})
+    atexit.register(gc.freeze)  # or Python's last collections would spend half a second on torch's objects
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is spelled out
         sys.stdout.reconfigure(errors="backslashreplace")
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from fedclip.config import load_config
 from fedclip.errors import FedclipError
 from fedclip.files import write_file
+from fedclip.machine import keep_freed_memory, loading_libraries
 from fedclip.tables import printable, text_table
 
 if TYPE_CHECKING:
@@ -71,23 +72,23 @@ def extract(options: Namespace) -> list[str]:
 
 
 def _model(options: Namespace) -> "Model":
-    from fedclip.machine import keep_freed_memory
-    from fedclip.models.store import load_model
-
     keep_freed_memory()
-    device = getattr(options, "device", "cpu")
-    return load_model(options.model, factory=options.factory, weights=options.weights, device=device)
+    with loading_libraries():
+        from fedclip.models.store import load_model
+
+        device = getattr(options, "device", "cpu")
+        return load_model(options.model, factory=options.factory, weights=options.weights, device=device)
 
 
 def evaluate(options: Namespace) -> None:
+    if options.picture and options.picture.suffix.lower() != ".svg":
+        raise FedclipError(f"{options.picture} must end in .svg")
+    model, file = _model(options), Path(options.model)
     from fedclip.evaluation import evaluate as evaluation
     from fedclip.evaluation.metrics import headline
     from fedclip.report.charts import confusion_chart
     from fedclip.report.page import class_rows
 
-    if options.picture and options.picture.suffix.lower() != ".svg":
-        raise FedclipError(f"{options.picture} must end in .svg")
-    model, file = _model(options), Path(options.model)
     file = file / "model.safetensors" if file.is_dir() else file
     if options.config is None and not file.with_name("config.toml").is_file():
         raise FedclipError(f"{file} is not in a run folder; name a recipe with the data after it")

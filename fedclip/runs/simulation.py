@@ -53,6 +53,8 @@ def private_environment(scratch: Path, port: int) -> dict[str, str]:
         "HOME": str(home),
         "FLWR_HOME": str(home),
         "RAY_worker_niceness": "0",  # by default the clients would give way to every other process
+        "RAY_prestart_worker_first_driver": "0",  # Flower's actors cannot use those workers
+        "RAY_enable_worker_prestart": "0",
         "RAY_TMPDIR": str(scratch),
         "FLWR_SUPEREXEC_TASK_POLL_INTERVAL": "0.25",
         "HF_HUB_OFFLINE": "1",  # the command has already fetched the weights
