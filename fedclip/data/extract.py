@@ -57,7 +57,7 @@ def _write(files: list[tuple[Run, Path]]) -> list[str]:
                 turn = orientation(first := next(decoded))
                 frames = (upright(frame.to_ndarray(format="rgb24"), turn) for frame in chain([first], decoded))
                 times = (video.index.times[run.start : run.end] - video.index.times[run.start]).tolist()
-                aspect = 1 / decoder.pixel_aspect if turn[0] else decoder.pixel_aspect
+                aspect = video.index.pixel_aspect ** (-1 if turn[0] else 1)
                 write_video(path, frames, video.index.rate, times=times, pixel_aspect=aspect)
             except VideoError as error:
                 failures.append(str(error))

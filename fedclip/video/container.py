@@ -22,9 +22,11 @@ def video_errors(source: object) -> Iterator[None]:
         raise VideoError(f"{source}: {error.strerror}") from None
 
 
-def open_file(path: Path) -> InputContainer:
+def open_file(path: Path, *, probe: bool = True) -> InputContainer:
+    """FFmpeg probes H.264 by decoding a key frame, which is most of the time that opening takes."""
+    options = {} if probe else {"skip_frame": "all"}
     # A playlist that poses as a video must not reach the network.
-    return av.open(path.absolute(), container_options={"protocol_whitelist": "file"})
+    return av.open(path.absolute(), options=options, container_options={"protocol_whitelist": "file"})
 
 
 def best_stream(container: InputContainer, source: object) -> VideoStream:

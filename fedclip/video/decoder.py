@@ -7,7 +7,7 @@ from pathlib import Path
 from av import Packet, VideoFrame
 
 from fedclip.errors import VideoError
-from fedclip.video.container import best_stream, open_file, pixel_aspect, video_errors
+from fedclip.video.container import best_stream, open_file, video_errors
 from fedclip.video.index import VideoIndex
 
 
@@ -23,13 +23,15 @@ class Decoder:
         self._wanted: set[int] = set()
         with video_errors(path):
             self._open()
-        self.pixel_aspect = pixel_aspect(self._stream)
 
     def _open(self) -> None:
-        self._container = open_file(self.path)
+        depth = self._index.reorder_depth
+        self._container = open_file(self.path, probe=depth is None)
         self._stream = best_stream(self._container, self.path)
         codec = self._stream.codec_context
         codec.thread_count, codec.thread_type = self._threads, "AUTO"
+        if depth is not None:
+            codec.reorder_depth = depth
         self._untouched = True
 
     def close(self) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from typing import Any
 
 import cv2
@@ -16,7 +16,6 @@ from fedclip.pixels import chroma_size, colour_code, frame_bytes, rgb_from_yuv
 from fedclip.settings import ClipSettings
 
 Turn = tuple[bool, bool, bool]  # whether to transpose a stored picture, then flip it across, then down
-Warp = NDArray[np.float64]  # 2 × 3
 PAPER_ZOOM = (256 / 224, 320 / 224)
 JITTER_ZOOM = (1.0, 1.1)
 WARP_RANGES = (0.26, 0.3, 0.15, 0.12, 0.12)  # of the last five fields of a `View`, either way, at `clips.warp` = 1
@@ -49,14 +48,9 @@ class View:
     def plain(cls, clips: ClipSettings) -> "View":
         return cls(zoom_range(clips)[0])
 
-    @cached_property
-    def warp(self) -> Warp | None:
-        """From a place in the result to one in the picture, both in shares of its sides and from its centre."""
-        if not any((self.angle, self.growth, self.stretch, self.shift_x, self.shift_y)):
-            return None
-        cos, sin = np.cos(self.angle), np.sin(self.angle)
-        linear = np.array([[cos, -sin], [sin, cos]]) * np.exp([self.stretch - self.growth, -self.stretch - self.growth])
-        return np.column_stack([linear, [self.shift_x, self.shift_y]])
+    @property
+    def is_warped(self) -> bool:
+        return any((self.angle, self.growth, self.stretch, self.shift_x, self.shift_y))
 
 
 class Framer:
@@ -76,8 +70,8 @@ class Framer:
         y, u, v = (np.ndarray((p.height, p.width), np.uint8, p, strides=(p.line_size, 1)) for p in self._planes(frame))
         chroma = np.s_[top // 2 : (bottom + 1) // 2, left // 2 : (right + 1) // 2]
         size, half = self._size, self._size if self._rgb else chroma_size(self._size)
-        planes = [_scale(y[top:bottom, left:right], size, view.warp, 0)]
-        planes += [_scale(plane[chroma], half, view.warp, 128) for plane in (u, v)]
+        planes = [_scale(y[top:bottom, left:right], size, view, 0)]
+        planes += [_scale(plane[chroma], half, view, 128) for plane in (u, v)]
         turn = transposed, flip_x != view.mirror, flip_y
         if any(turn):
             planes = [np.ascontiguousarray(upright(plane, turn)) for plane in planes]
@@ -112,20 +106,31 @@ class Framer:
         return (frame if name == wanted else self._reformatter.reformat(frame, format=wanted, threads=1)).planes
 
 
-def _scale(plane: NDArray[Any], size: int, warp: Warp | None, black: int) -> NDArray[Any]:
+def _scale(plane: NDArray[Any], size: int, view: View, black: int) -> NDArray[Any]:
     """By halves at most, so that every pixel counts. That is several times faster than FFmpeg's scaler."""
-    while plane.shape != (size, size) if warp is None else max(plane.shape) > 2 * size:
-        height, width = plane.shape
-        if min(height, width) >= 2 * size:  # exact halves are the fastest, and cost at most a line at the edge
-            plane = plane[: height & ~1, : width & ~1]
-        plane = cv2.resize(plane, (max(size, width // 2), max(size, height // 2)))
-    if warp is None:
-        return plane
-    sides = np.array(plane.shape[::-1])
-    linear = sides[:, None] * warp[:, :2] / size
-    offset = (sides - 1) / 2 + sides * warp[:, 2] - linear.sum(1) * (size - 1) / 2
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(plane, np.column_stack([linear, offset]), (size, size), flags=flags, borderValue=[black])
+    while max(plane.shape) > 2 * size:
+        plane = _shrink(plane, size)
+    if view.is_warped:
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(plane, _warp(view, plane.shape, size), (size, size), flags=flags, borderValue=[black])
+    return plane if plane.shape == (size, size) else _shrink(plane, size)
+
+
+def _shrink(plane: NDArray[Any], size: int) -> NDArray[Any]:
+    height, width = plane.shape
+    if min(height, width) >= 2 * size:  # exact halves are the fastest, and cost at most a line at the edge
+        plane = plane[: height & ~1, : width & ~1]
+    return cv2.resize(plane, (max(size, width // 2), max(size, height // 2)))
+
+
+@lru_cache(64)
+def _warp(view: View, shape: tuple[int, int], size: int) -> NDArray[np.float64]:
+    """The 2 × 3 matrix from a pixel of the result to one of the plane."""
+    cos, sin, sides = np.cos(view.angle), np.sin(view.angle), np.array(shape[::-1])
+    turned = np.array([[cos, -sin], [sin, cos]]) * np.exp([view.stretch - view.growth, -view.stretch - view.growth])
+    linear = sides[:, None] * turned / size
+    offset = (sides - 1) / 2 + sides * [view.shift_x, view.shift_y] - linear.sum(1) * (size - 1) / 2
+    return np.column_stack([linear, offset])
 
 
 def upright(picture: NDArray[Any], turn: Turn) -> NDArray[Any]:

@@ -18,9 +18,9 @@ from safetensors.numpy import load, save
 
 from fedclip.errors import FedclipError, VideoError
 from fedclip.files import write_file
-from fedclip.video.container import best_stream, open_file, video_errors
+from fedclip.video.container import best_stream, open_file, pixel_aspect, video_errors
 
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 EXACT_CONTAINERS = ("mov", "matroska", "avi")  # one packet for each frame, with its time
 
 
@@ -33,6 +33,8 @@ class VideoIndex:
     pixels: int
     counted: bool = False  # the decoder's timestamps are unusable, so frames are known by counting
     checksum: int = 0  # of the packets
+    pixel_aspect: float = 1.0
+    reorder_depth: int | None = None  # how many frames the decoder holds back, where nothing else needs a probe
 
     @classmethod
     def assumed(cls, frames: int, rate: float) -> "VideoIndex":
@@ -116,7 +118,8 @@ def build_index(path: Path) -> VideoIndex:
             and keys[0][0] <= min(stamp or 0 for stamp in stamps)
         )
         time_base, header_rate = float(stream.time_base or 1), float(stream.guessed_rate or 25)
-        pixels = codec.width * codec.height
+        pixels, aspect = codec.width * codec.height, pixel_aspect(stream)
+        depth = codec.reorder_depth if exact and codec.name == "h264" and len(container.streams.video) == 1 else None
     counted = False
     if exact:
         pts = np.sort(np.array(stamps, np.int64))
@@ -132,7 +135,7 @@ def build_index(path: Path) -> VideoIndex:
         raise VideoError(f"{path}: it has no frames")
     # Frame 0 is always reached by reading from the start of the file.
     rows = [(0, 0, 0), *sorted(row for row in numbered if 0 < row[0] < len(pts))]
-    return VideoIndex(pts, np.array(rows, np.int64), time_base, header_rate, pixels, counted, checksum)
+    return VideoIndex(pts, np.array(rows, np.int64), time_base, header_rate, pixels, counted, checksum, aspect, depth)
 
 
 def _decode_all(path: Path) -> tuple[list[int | None], dict[int | None, int]]:

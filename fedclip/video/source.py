@@ -62,7 +62,7 @@ class ClipSource:
     def __init__(self, video: Video, clips: ClipSettings, *, rgb: bool = False, threads: int = 1) -> None:
         self.video = video
         self._decoder = Decoder(video.path, video.index, threads)
-        self._framer = Framer(clips, self._decoder.pixel_aspect, rgb=rgb)
+        self._framer = Framer(clips, video.index.pixel_aspect, rgb=rgb)
 
     def read(self, frames: NDArray[np.int64], view: View) -> Pixels:
         numbers, places = np.unique(frames, return_inverse=True)

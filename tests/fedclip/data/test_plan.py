@@ -160,7 +160,7 @@ def test_only_training_clips_are_warped(tmp_path):
     plan, plain = plan_epoch(dataset, "train"), plan_epoch(dataset, "train", augment=False)
     angles = np.degrees([plan.view(clip).angle for clip in range(len(plan))])
     assert -15 < angles.min() < -13 and 13 < angles.max() < 15
-    assert all(plain.view(clip).warp is None for clip in range(len(plain)))
+    assert not any(plain.view(clip).is_warped for clip in range(len(plain)))
 
 
 @pytest.mark.parametrize(
