@@ -74,8 +74,8 @@ class FastConv3d(nn.Conv3d):
         kernel, stride, padding, weight = self.kernel_size, self.stride, self.padding, self.weight
         clips, channels, frames, height, width = features.shape
         if kernel == (1, 1, 1) and max(stride) > 1:
-            features, stride = features[:, :, :: stride[0], :: stride[1], :: stride[2]], (1, 1, 1)
-            frames = features.shape[2]
+            kept = _to_last(features)[:, :: stride[0], :: stride[1], :: stride[2]]  # so its gradient is channels-last
+            features, stride, frames = _to_first(kept), (1, 1, 1), kept.shape[1]
         if kernel[0] == stride[0] == 1:  # each frame is an image
             images = _to_last(features).flatten(0, 1)
             result = _conv2d(images, weight[:, :, 0], self.bias, stride[1:], padding[1:], 1, self.groups)
@@ -89,6 +89,19 @@ class FastConv3d(nn.Conv3d):
         return super().forward(_to_first(_to_last(features)))
 
 
+class _SqueezeExcitation(nn.Module):
+    """The gradient of a mean is a whole tensor in the wrong layout, where that of a sum is only a view."""
+
+    def __init__(self, block: nn.Module) -> None:
+        super().__init__()
+        self.block = block
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not _applies(features):
+            return features * self.block(features.mean((2, 3, 4), keepdim=True))
+        return features * self.block(features.sum((2, 3, 4), keepdim=True) / features.shape[2:].numel())
+
+
 def use_fast_layers(network: nn.Module) -> nn.Module:
     """Change the layers of one of pytorchvideo's networks in place."""
     for parent in list(network.modules()):
@@ -97,4 +110,6 @@ def use_fast_layers(network: nn.Module) -> nn.Module:
                 layer.__class__ = FastConv3d
             elif type(layer).__name__ == "Swish":
                 setattr(parent, name, nn.SiLU())
+            elif type(layer).__name__ == "SqueezeExcitation":
+                setattr(parent, name, _SqueezeExcitation(layer.get_submodule("block")))
     return network
