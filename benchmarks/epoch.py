@@ -10,7 +10,9 @@ from pytorchvideo.models.x3d import create_x3d
 from torch.utils.data import DataLoader, Dataset
 
 from benchmarks import inputs, peers
+from benchmarks.step import DEVICE, LAYOUTS, PRECISIONS, stock_seconds
 from benchmarks.timing import Table, module_seconds
+from fedclip.machine import cores
 
 COPIES, CLIPS = 2, 186
 
@@ -27,11 +29,15 @@ class RandomClips(Dataset[tuple[torch.Tensor, int]]):
         return (clip.transpose(0, 1) / 255 - 0.45) / 0.225, number % 3
 
 
-def plain_loop(path: Path) -> None:
+def plain_loop(path: Path, kind: str, layout_name: str) -> None:
+    precision, layout = PRECISIONS[kind], LAYOUTS[layout_name]
     network = create_x3d(model_num_class=3, input_clip_length=16, input_crop_size=224, head_activation=None)
+    network.to(DEVICE, memory_format=layout)
     optimizer = torch.optim.SGD(network.parameters(), 1e-3, 0.9, weight_decay=5e-5)
-    for clips, labels in DataLoader(RandomClips(path), 8, num_workers=1):
-        torch.nn.functional.cross_entropy(network(clips), labels).backward()
+    for clips, labels in DataLoader(RandomClips(path), 8, num_workers=max(1, cores() - 1)):
+        with torch.autocast(DEVICE.type, precision, enabled=precision is not None):
+            logits = network(clips.to(DEVICE, memory_format=layout))
+        torch.nn.functional.cross_entropy(logits.float(), labels.to(DEVICE)).backward()
         optimizer.step()
         optimizer.zero_grad()
 
@@ -40,10 +46,13 @@ def run() -> Table:
     with TemporaryDirectory() as scratch:
         recipe = inputs.recipe(Path(scratch), inputs.video(), COPIES, 60, "mpii-sequential", {"train.epochs": 1})
         ours = module_seconds("fedclip", "train", recipe, "--out", Path(scratch, "run"))
-    peer = module_seconds("benchmarks.epoch", inputs.video())
+    tried = stock_seconds("x3d_m")
+    best = min(tried, key=tried.__getitem__)
+    peer = module_seconds("benchmarks.epoch", inputs.video(), *best)
     figures = (f"{CLIPS / peer:.2f}", f"{CLIPS / ours:.2f}", f"{peer / ours:.1f}")
-    return [["Epoch", "plain loop, clips/s", "fedclip, clips/s", "lead"], [f"{CLIPS} clips, M = 2", *figures]]
+    heads = ["Epoch", f"plain loop ({', '.join(best)}), clips/s", "fedclip, clips/s", "lead"]
+    return [[*heads], [f"{CLIPS} clips, M = 2", *figures]]
 
 
 if __name__ == "__main__":
-    plain_loop(Path(sys.argv[1]))
+    plain_loop(Path(sys.argv[1]), *sys.argv[2:])

@@ -19,11 +19,13 @@ from fedclip.training.replica import Replica, ReplicaSpec
 CLIPS, CLASSES = 2, 101
 SHAPES = {"x3d_m": (16, 224), "slowfast_r50": (32, 224)}
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+PRECISIONS = {"float32": None, **({"mixed": low} if (low := low_precision(DEVICE)) else {})}
+LAYOUTS = {"contiguous": torch.contiguous_format, "channels-last": torch.channels_last_3d}
 Step = Callable[[], object]
 
 
-def _stock(name: str, precision: torch.dtype | None, layout: torch.memory_format) -> Step:
-    frames, size = SHAPES[name]
+def _stock(name: str, kind: str, layout_name: str) -> Step:
+    (frames, size), precision, layout = SHAPES[name], PRECISIONS[kind], LAYOUTS[layout_name]
     build = create_x3d if name == "x3d_m" else create_slowfast
     extra = {"input_clip_length": frames, "input_crop_size": size} if name == "x3d_m" else {}
     network = build(model_num_class=CLASSES, head_activation=None, **extra).to(DEVICE, memory_format=layout)
@@ -55,15 +57,15 @@ def _best(step: Step) -> float:
     return min(seconds(step) for _ in range(30 if DEVICE.type == "cuda" else 3))
 
 
+def stock_seconds(name: str) -> dict[tuple[str, str], float]:
+    """By precision and layout."""
+    return {(kind, layout): _best(_stock(name, kind, layout)) for kind in PRECISIONS for layout in LAYOUTS}
+
+
 def run() -> Table:
     torch.set_num_threads(1)
-    low, layouts = low_precision(DEVICE), (torch.contiguous_format, torch.channels_last_3d)
-    precisions = {"float32": None, **({"mixed": low} if low else {})}
-    stock = {
-        (name, kind): min(_best(_stock(name, precision, layout)) for layout in layouts)
-        for name in SHAPES
-        for kind, precision in precisions.items()
-    }
+    tried = {name: stock_seconds(name) for name in SHAPES}
+    stock = {(name, kind): min(tried[name][kind, each] for each in LAYOUTS) for name in SHAPES for kind in PRECISIONS}
     keep_freed_memory()  # as a client does; it cannot be undone, so the stock runs come first
     speedups: list[list[str]] = [[]]
     if DEVICE.type == "cuda":
@@ -72,7 +74,7 @@ def run() -> Table:
     table: Table = [[f"Step of {CLIPS} clips, {place}", "stock s", "fedclip s", "lead", "lead on the best stock"]]
     for (name, kind), peer in stock.items():
         for extra in speedups:
-            ours, best = _best(_ours(name, precision=kind, gpu_speedups=extra)), min(stock[name, k] for k in precisions)
+            ours, best = _best(_ours(name, precision=kind, gpu_speedups=extra)), min(tried[name].values())
             figures = (f"{peer:.3f}", f"{ours:.3f}", f"{peer / ours:.1f}", f"{best / ours:.1f}")
             table.append([" ".join([name, kind, *extra]), *figures])
     return table
