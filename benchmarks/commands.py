@@ -1,5 +1,6 @@
 """Every command, start-up included, and the Python entries, on inputs that were not tuned on."""
 
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -8,7 +9,8 @@ import numpy as np
 
 from benchmarks import inputs
 from benchmarks.timing import Table, module_seconds, seconds
-from fedclip import SlidingClassifier, load_model
+from fedclip import SlidingClassifier, load_config, load_model, resume, train
+from fedclip.inference.live import watch
 from fedclip.runs.folder import RunFolder
 from fedclip.settings import ClipSettings
 from fedclip.tables import csv_text
@@ -30,11 +32,20 @@ def _push_a_minute(run: Path) -> None:
         classifier.push(frame, number / inputs.FPS)
 
 
+def _live_delay(model: Path, video: Path) -> float:
+    """The longest time from a window's last frame to its answer."""
+    answers, began = watch(load_model(model), str(video)), time.perf_counter()
+    return max(time.perf_counter() - began - answer.seconds for answer in answers)
+
+
 def run() -> Table:
     table: Table = [["Command", "seconds"]]
 
+    def record(title: str, spent: float) -> None:
+        table.append([title, f"{spent:.2f}"])
+
     def measure(title: str, *arguments: object) -> None:
-        table.append([title, f"{module_seconds('fedclip', *arguments):.2f}"])
+        record(title, module_seconds("fedclip", *arguments))
 
     with TemporaryDirectory() as name:
         scratch, hour = Path(name), inputs.video(160, 120, 3600)
@@ -61,17 +72,20 @@ def run() -> Table:
             "--out",
             scratch / "sweep",
         )
-        table.append(
-            ["load_model, and a minute of 1080p into SlidingClassifier", f"{seconds(lambda: _push_a_minute(demo)):.2f}"]
-        )
+        again = scratch / "again"
+        record("the demo through Python's train", seconds(lambda: train(load_config(demo, {"train.epochs": 6}), again)))
+        record("one more epoch through Python's resume", seconds(lambda: resume(again, {"train.epochs": 7})))
+        record("load_model, and a minute of 1080p into SlidingClassifier", seconds(lambda: _push_a_minute(demo)))
         measure("inspect 100,000 intervals", "inspect", long, "--labels-only", "--set", f"data.labels={many}")
         measure("inspect 3,000 short files", "inspect", short)
         measure("the same, indexed", "inspect", short)
         measure("predict 3,000 short files, tiny", "predict", demo, short.parent, "--out", scratch / "results")
         measure("timeline of an hour at 160 × 120, tiny", "predict", demo, hour, "--timeline")
-        for network in ("slowfast_r50", "tsm:resnet18"):
+        for network in ("x3d_m", "slowfast_r50", "tsm:resnet18"):
             model = inputs.untrained_model(scratch / "m.safetensors", network, ClipSettings(fps=inputs.FPS))
             measure(f"timeline of 10 s of 1080p HEVC, {network}", "predict", model, hevc, "--timeline")
+            measure(f"live on those 10 s, {network}", "live", model, hevc)
+            record(f"the longest delay of a live answer, {network}", _live_delay(model, hevc))
         for clients in (1, 2, 4, 8):
             out = scratch / f"m{clients}"
             measure("", "train", long, "--set", f"federation.clients={clients}", "--out", out)

@@ -48,7 +48,7 @@ class Model(nn.Module):
     def forward(self, clips: Tensor) -> Tensor:
         return self.network(((clips / 255 - self.mean) / self.std).permute(0, 4, 1, 2, 3))
 
-    def inputs(self, yuv: Tensor, colours: list[int]) -> Tensor:
+    def inputs(self, yuv: Tensor, colours: Tensor | list[int]) -> Tensor:
         """What the network takes, from the packed clips of a `Batch` on the model's device."""
         clips, frames, _ = yuv.shape
         size = self.info.clips.size

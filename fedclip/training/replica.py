@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -32,16 +33,17 @@ class ReplicaSpec:
     code: Path | None = None
 
 
-@dataclass(frozen=True)
-class DeviceBatch:
+class DeviceBatch(NamedTuple):
     yuv: Tensor
-    colours: list[int]
+    colours: Tensor
     labels: Tensor
 
 
 class Replica:
     def __init__(self, spec: ReplicaSpec, device: torch.device) -> None:
         self.spec, self.device = spec, device
+        if device.type == "cuda" and device.index is not None:
+            torch.cuda.set_device(device)  # seeding and pinning act on the current GPU
         architecture = find_architecture(spec.info.architecture, spec.code)
         network = architecture.build(len(spec.info.classes))
         self.model = Model(network, spec.info).to(device)
@@ -61,14 +63,14 @@ class Replica:
         self._host_vector: Tensor | None = None
 
     def upload(self, batch: Batch) -> DeviceBatch:
-        yuv, labels = torch.from_numpy(batch.data), torch.tensor(batch.labels)
+        host = torch.from_numpy(batch.data), torch.tensor(batch.colours), torch.tensor(batch.labels)
         if self._uploads is None:
-            return DeviceBatch(yuv.to(self.device), batch.colours, labels.to(self.device))
+            return DeviceBatch(*(value.to(self.device) for value in host))
         with torch.cuda.stream(self._uploads):
-            yuv, labels = (value.pin_memory().to(self.device, non_blocking=True) for value in (yuv, labels))
-        for value in (yuv, labels):
+            uploaded = DeviceBatch(*(value.pin_memory().to(self.device, non_blocking=True) for value in host))
+        for value in uploaded:
             value.record_stream(torch.cuda.current_stream(self.device))
-        return DeviceBatch(yuv, batch.colours, labels)
+        return uploaded
 
     def step(self, batch: DeviceBatch, *, step: int, lr: float, proximal_mu: float = 0.0) -> tuple[float, int]:
         """Take one optimiser step. Returns the mean loss and how many clips were right."""
