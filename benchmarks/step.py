@@ -54,7 +54,7 @@ def _ours(name: str, **train: Any) -> Step:
 
 
 def _best(step: Step) -> float:
-    return min(seconds(step) for _ in range(30 if DEVICE.type == "cuda" else 3))
+    return min(seconds(step) for _ in range(30 if DEVICE.type == "cuda" else 5))
 
 
 def stock_seconds(name: str) -> dict[tuple[str, str], float]:
