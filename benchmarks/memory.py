@@ -51,7 +51,8 @@ def run() -> Table:
             Path(scratch, "run"),
         )
         for name, samples in _watch("fedclip", "train", recipe, "--out", out, follow=out / "metrics.jsonl").items():
-            if role := {"flwr-simulation": "server", "ray::ClientAppA": "client"}.get(name[:15]):
+            role = {"flwr-simulation": "server", "ray::ClientAppA": "client"}.get(name[:15])
+            if role and samples[-1][0]:  # a child that was caught between fork and exec has the same name
                 for low, high in ((1000, 5000), (16_000, ROUNDS)):
                     add(f"{role}, rounds {low:,} to {high:,}", [sample for sample in samples if low < sample[0] < high])
     return table
