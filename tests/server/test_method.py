@@ -9,9 +9,11 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from fedclip import load_model
 from fedclip.data.order import deal
 from fedclip.data.plan import plan_epoch
 from fedclip.data.reader import read_all
+from fedclip.evaluation.evaluate import evaluate
 from fedclip.models.initial import initial_replicas
 from fedclip.pixels import Batch
 from fedclip.runs.prepare import prepare
@@ -57,6 +59,7 @@ def runs(numbered, tmp_path_factory):
         "recording": {"model__name": "nets:Recording", "clips__order": "sequential", "train__epochs": 1},
         "easgd": {**tomllib.loads(example), "code": ROOT / "configs", "model__name": "tiny", "train__epochs": 8},
         "by loss": {"train__best": "loss", "train__best_after": 11, "train__epochs": 4},
+        "sampled": {"model__name": "tiny", "clips__samplings": 2},
         "first": short,
         "second": short,
         "stock": {**short, "federation__transport": "flower"},
@@ -162,6 +165,13 @@ def test_validation_and_the_best_model(runs):
     losses = {end: sum(entry["loss"] * entry["clips"] for entry in steps[end - 5 : end]) / 27 for end in (15, 20)}
     best = runs["by loss"].summary()["best"]
     assert best["loss"] == pytest.approx(min(losses.values())) == losses[best["step"]]
+
+
+def test_every_round_of_a_later_validation_uses_the_saved_model(runs):
+    folder = runs["sampled"]
+    assert sum("val" in entry for entry in logged(folder.path)) == 2
+    expected = evaluate(load_model(folder.path), folder.config())["loss"]
+    assert folder.summary()["val"]["loss"] == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize(
