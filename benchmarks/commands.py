@@ -47,6 +47,10 @@ def run() -> Table:
     def measure(title: str, *arguments: object) -> None:
         record(title, module_seconds("fedclip", *arguments))
 
+    def measure_training(title: str, recipe: Path, out: Path, choice: str) -> None:
+        spent = module_seconds("fedclip", "train", recipe, "--set", choice, "--out", out)
+        record(f"{title} ({RunFolder(out).summary()['clips_per_second']:.3g} clips/s)", spent)
+
     with TemporaryDirectory() as name:
         scratch, hour = Path(name), inputs.video(160, 120, 3600)
         short = inputs.recipe(scratch / "short", inputs.video(320, 240, 2), 3000, 2, "tiny", {"train.epochs": 1})
@@ -81,14 +85,15 @@ def run() -> Table:
         measure("the same, indexed", "inspect", short)
         measure("predict 3,000 short files, tiny", "predict", demo, short.parent, "--out", scratch / "results")
         measure("timeline of an hour at 160 × 120, tiny", "predict", demo, hour, "--timeline")
-        for network in ("x3d_m", "slowfast_r50", "tsm:resnet18"):
+        large = inputs.recipe(scratch / "large", hevc, 8, 10, "mpii-sequential", {"train.steps": 8})
+        for number, network in enumerate(("x3d_m", "slowfast_r50", "tsm:resnet18")):
             model = inputs.untrained_model(scratch / "m.safetensors", network, ClipSettings(fps=inputs.FPS))
             measure(f"timeline of 10 s of 1080p HEVC, {network}", "predict", model, hevc, "--timeline")
             measure(f"live on those 10 s, {network}", "live", model, hevc)
             record(f"the longest delay of a live answer, {network}", _live_delay(model, hevc))
+            title = f"train 8 steps on such files, M = 2, {network}"
+            measure_training(title, large, scratch / f"n{number}", f"model.name={network}")
         for clients in (1, 2, 4, 8):
-            out = scratch / f"m{clients}"
-            measure("", "train", long, "--set", f"federation.clients={clients}", "--out", out)
-            rate = RunFolder(out).summary()["clips_per_second"]
-            table[-1][0] = f"train tiny for an epoch of that hour, M = {clients} ({rate:.0f} clips/s)"
+            title = f"train tiny for an epoch of that hour, M = {clients}"
+            measure_training(title, long, scratch / f"m{clients}", f"federation.clients={clients}")
     return table

@@ -46,6 +46,7 @@ def main(grid: Grid, context: Context) -> None:
             try:
                 with folder.training():
                     nodes.open(folder.config().federation, folder.note)
+                    # In Python 3.11, a collection while torch and Flower's threads both parse source also breaks `ast`.
                     with loading_libraries():
                         from server.trainer import Trainer  # torch loads while the nodes start
 
