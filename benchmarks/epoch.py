@@ -50,8 +50,8 @@ def run() -> Table:
     best = min(tried, key=tried.__getitem__)
     peer = module_seconds("benchmarks.epoch", inputs.video(), *best)
     figures = (f"{CLIPS / peer:.2f}", f"{CLIPS / ours:.2f}", f"{peer / ours:.1f}")
-    heads = ["Epoch", f"plain loop ({', '.join(best)}), clips/s", "fedclip, clips/s", "lead"]
-    return [[*heads], [f"{CLIPS} clips, M = 2", *figures]]
+    heads: list[object] = ["Epoch", f"plain loop ({', '.join(best)}), clips/s", "fedclip, clips/s", "lead"]
+    return [heads, [f"{CLIPS} clips, M = 2", *figures]]
 
 
 if __name__ == "__main__":
