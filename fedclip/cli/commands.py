@@ -81,14 +81,15 @@ def _model(options: Namespace) -> "Model":
 
 
 def evaluate(options: Namespace) -> None:
+    with loading_libraries():
+        from fedclip.evaluation import evaluate as evaluation
+        from fedclip.evaluation.metrics import headline
+        from fedclip.report.charts import confusion_chart
+        from fedclip.report.page import class_rows
+
     if options.picture and options.picture.suffix.lower() != ".svg":
         raise FedclipError(f"{options.picture} must end in .svg")
     model, file = _model(options), Path(options.model)
-    from fedclip.evaluation import evaluate as evaluation
-    from fedclip.evaluation.metrics import headline
-    from fedclip.report.charts import confusion_chart
-    from fedclip.report.page import class_rows
-
     file = file / "model.safetensors" if file.is_dir() else file
     if options.config is None and not file.with_name("config.toml").is_file():
         raise FedclipError(f"{file} is not in a run folder; name a recipe with the data after it")
@@ -115,12 +116,13 @@ def evaluate(options: Namespace) -> None:
 
 
 def predict(options: Namespace) -> list[FedclipError]:
-    from tqdm import tqdm
+    with loading_libraries():
+        from tqdm import tqdm
 
-    from fedclip.inference import predict as prediction
-    from fedclip.inference.formats import render
-    from fedclip.inference.results import ResultFolder
-    from fedclip.inference.workers import for_each_video
+        from fedclip.inference import predict as prediction
+        from fedclip.inference.formats import render
+        from fedclip.inference.results import ResultFolder
+        from fedclip.inference.workers import for_each_video
 
     kind = "json" if options.json else options.format or ("json" if options.out else "table")
     videos = list(dict.fromkeys(_videos(options.videos)))
@@ -163,7 +165,8 @@ def _videos(paths: list[Path]) -> Iterator[Path]:
 
 
 def live(options: Namespace) -> None:
-    from fedclip.inference.live import watch
+    with loading_libraries():
+        from fedclip.inference.live import watch
 
     in_place = sys.stdout.isatty() and not options.json
     try:
@@ -177,7 +180,8 @@ def live(options: Namespace) -> None:
 
 
 def export(options: Namespace) -> None:
-    from fedclip.inference.export import export_onnx
+    with loading_libraries():
+        from fedclip.inference.export import export_onnx
 
     export_onnx(_model(options), options.file)
     print(printable(options.file))
