@@ -57,14 +57,14 @@ def _best(step: Step) -> float:
     return min(seconds(step) for _ in range(30 if DEVICE.type == "cuda" else 5))
 
 
-def stock_seconds(name: str) -> dict[tuple[str, str], float]:
+def _stock_seconds(name: str) -> dict[tuple[str, str], float]:
     """By precision and layout."""
     return {(kind, layout): _best(_stock(name, kind, layout)) for kind in PRECISIONS for layout in LAYOUTS}
 
 
 def run() -> Table:
     torch.set_num_threads(1)
-    tried = {name: stock_seconds(name) for name in SHAPES}
+    tried = {name: _stock_seconds(name) for name in SHAPES}
     stock = {(name, kind): min(tried[name][kind, each] for each in LAYOUTS) for name in SHAPES for kind in PRECISIONS}
     keep_freed_memory()  # as a client does; it cannot be undone, so the stock runs come first
     speedups: list[list[str]] = [[]]
